@@ -1,0 +1,68 @@
+# Compiled dependencies, Python environments and benchmark data live outside the checkout, so a
+# second clone reuses them.
+export LANCE_GROUP_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lance-group
+PYTHON ?= python3
+
+CARGO := $(PYTHON) scripts/cargo.py
+# One profile and one feature set for every Cargo command: any other compiles Lance again.
+CARGO_FLAGS := --release --workspace --locked
+VENV := "$(LANCE_GROUP_CACHE)/venv/bin"
+EXTENSION := build/release/lance_group.duckdb_extension
+DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSION)'"
+SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
+
+.PHONY: help release demo shell test test-rust test-sql test-smoke test-python test-real lint \
+	format bench clean
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+release: ## Build build/release/lance_group.duckdb_extension (STRIP=1 leaves out the symbols)
+	@$(PYTHON) scripts/release.py $(if $(filter 1,$(STRIP)),--strip)
+
+demo: env-cli release ## Align a generated robot run in the DuckDB shell
+	@rm -rf build/demo && mkdir -p build/demo
+	@$(DUCKDB) -bail -f examples/demo/demo.sql
+
+shell: env-cli release ## Open the DuckDB shell with the extension loaded
+	@$(DUCKDB)
+
+test: test-rust test-sql test-smoke test-python ## Run every test that needs no outside data
+
+test-rust: ## Run the Rust tests (T=name selects)
+	$(CARGO) test $(CARGO_FLAGS) $(T)
+
+test-sql: env-venv release ## Run the SQL tests (T=files or folders selects)
+	$(SQLTEST) $(VENV)/python $(or $(T),test/sql)
+
+test-smoke: env-oldest release ## Run the same extension file in the oldest supported DuckDB
+	$(SQLTEST) "$(LANCE_GROUP_CACHE)/oldest/bin/python" $(or $(T),test/sql/smoke.test)
+
+test-python: env-venv release ## Run the Python tests (T=pytest arguments selects)
+	$(VENV)/python -m pytest $(or $(T),test/python)
+
+test-real: env-venv release ## Check against public recordings (DATA=folder; see test/real/README.md)
+	$(if $(DATA),,$(error pass DATA=folder; test/real/README.md says what it must hold))
+	$(VENV)/python -m pytest test/real --data="$(DATA)"
+
+lint: env-venv ## Check with rustfmt, ruff, mypy and clippy
+	cargo fmt --all --check
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+format: env-venv ## Format the Rust and Python sources
+	cargo fmt --all
+	$(VENV)/ruff format
+
+bench: env-venv release ## Measure beside Polars and DuckDB (B=workloads ENGINES= RUNS= CHART=file.svg)
+	@$(VENV)/python -m benches $(B) $(if $(ENGINES),--engines $(ENGINES)) \
+		$(if $(RUNS),--runs $(RUNS)) $(if $(CHART),--chart "$(CHART)")
+
+clean: ## Remove build/, and keep the shared cache
+	rm -rf build
+
+env-%:
+	@$(PYTHON) scripts/environments.py $*
