@@ -1,0 +1,108 @@
+"""Runs jobs in new processes, checks their answers, and takes medians."""
+
+import hashlib
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import jobs, measure
+from .measure import Job
+from .workloads import Workload
+
+
+class BenchmarkError(Exception):
+    """An engine failed, or gave a wrong answer."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a query took."""
+
+    seconds: float
+    peak_bytes: float
+    # Bytes that came through read calls. Polars maps its files, so it shows next to none.
+    read_bytes: float
+
+
+@dataclass
+class Result:
+    """Everything measured for one workload."""
+
+    workload: Workload
+    costs: dict[str, Cost] = field(default_factory=dict)
+    summary_seconds: float = 0
+    summary_bytes: int = 0
+
+
+def _run(job: Job) -> tuple[Cost, list[Any]]:
+    command = [sys.executable, "-I", measure.__file__]
+    done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True)
+    if done.returncode != 0:
+        raise BenchmarkError(f"exit status {done.returncode} from {job}\n{done.stderr}")
+    reply = json.loads(done.stdout.splitlines()[-1])
+    answer = reply.pop("answer")
+    return Cost(**reply), answer
+
+
+def _files(path: Path) -> list[Path]:
+    return [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
+
+
+def _warm(workload: Workload, folder: Path, suffix: str) -> None:
+    """Brings the workload's files into the page cache."""
+    for table in (workload.left, *workload.rights):
+        for path in _files(table.path(folder, suffix)):
+            with path.open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
+
+
+def expected_answer(workload: Workload, folder: Path) -> Any:
+    """The answer of DuckDB's ASOF JOIN, kept so that one engine can be checked when run alone."""
+    (job,) = jobs.duckdb(workload, folder)
+    path = folder / "answers" / f"{hashlib.sha256(job['query'].encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        answer = _run(job)[1]
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(answer))
+    return json.loads(path.read_text())
+
+
+def _measure(candidates: list[Job], runs: int, expected: Any) -> Cost:
+    def checked(job: Job) -> Cost:
+        cost, answer = _run(job)
+        if job["kind"] != "scan" and answer != expected:
+            raise BenchmarkError(f"{job}\ngave {answer}\ninstead of {expected}")
+        return cost
+
+    first, best = min(((checked(job), job) for job in candidates), key=lambda it: it[0].seconds)
+    costs = [first, *(checked(best) for _ in range(runs - 1))]
+    return Cost(
+        statistics.median(cost.seconds for cost in costs),
+        statistics.median(cost.peak_bytes for cost in costs),
+        statistics.median(cost.read_bytes for cost in costs),
+    )
+
+
+def run_workload(workload: Workload, engines: list[str], runs: int, folder: Path) -> Result:
+    """Measures `workload` on each of `engines` that takes part in it."""
+    result = Result(workload)
+    expected = expected_answer(workload, folder)
+    for engine in engines:
+        if engine != "ours" and not workload.peers:
+            continue
+        _warm(workload, folder, "lance" if engine in ("ours", "scan") else "parquet")
+        if engine == "ours":
+            group = jobs.group_path(workload, folder)
+            shutil.rmtree(group, ignore_errors=True)
+            result.summary_seconds = _run(jobs.build_group(workload, folder))[0].seconds
+            result.summary_bytes = sum(file.stat().st_size for file in _files(group / "_summaries"))
+        cost = _measure(jobs.ENGINES[engine](workload, folder), runs, expected)
+        print(f"{workload.name}, {engine}: {cost.seconds:.3f} s", file=sys.stderr)
+        result.costs[engine] = cost
+    return result
