@@ -1,0 +1,144 @@
+//! The options of a join, whether stored in a relationship or given with a query.
+
+use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
+
+use super::Value;
+use crate::{Error, Result};
+
+lance_temporal::keywords! {
+    /// What happens to a left row that has no match.
+    #[derive(Default)]
+    pub enum Output {
+        /// It is kept, with NULL in the right's columns.
+        #[default]
+        LeftOuter = "left_outer",
+        /// It is left out.
+        Inner = "inner",
+    }
+}
+
+/// The time column of a side that names none.
+const DEFAULT_TIME_COLUMN: &str = "timestamp";
+
+/// Declares each option once: its name, its type, and the [`Value`] method that reads it.
+macro_rules! join_options {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $read:ident,)*) => {
+        /// The options of a join. One that is `None` was not given, and takes its default.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        #[non_exhaustive]
+        pub struct JoinOptions {
+            $($(#[$doc])* pub $name: Option<$type>,)*
+        }
+
+        impl JoinOptions {
+            /// The name of every option.
+            pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+
+            /// Sets the option called `name`. NULL unsets it.
+            pub fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+                let given = (*value != Value::Null).then_some(value);
+                match name {
+                    $(stringify!($name) => self.$name = given.map(|v| v.$read(name)).transpose()?,)*
+                    _ => return Err(Error::not_found("option", name, "a join", Self::NAMES)),
+                }
+                Ok(())
+            }
+
+            /// The options that are set, in a form that [`Self::set`] reads back.
+            pub fn values(&self) -> Vec<(&'static str, Value)> {
+                let all = [$((stringify!($name), self.$name.clone().map(Value::from))),*];
+                all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+            }
+
+            fn or(self, fallback: Self) -> Self {
+                Self { $($name: self.$name.or(fallback.$name),)* }
+            }
+        }
+    };
+}
+
+join_options! {
+    /// The left's key columns.
+    by: Vec<String> = texts,
+    /// The right's key columns, where their names differ from `by`.
+    right_by: Vec<String> = texts,
+    /// The left's time column, or a path to a nested field.
+    left_time: String = text,
+    /// The right's time column, or a path to a nested field.
+    right_time: String = text,
+    /// Where to look from the left's time.
+    direction: Direction = parse,
+    /// The largest distance that still matches.
+    tolerance: Tolerance = parse,
+    /// Whether a right row at exactly the left's time matches.
+    allow_exact_match: bool = boolean,
+    /// Which of several equally close rows matches.
+    tie_break: TieBreak = parse,
+    /// Whether left rows without a match are kept.
+    output: Output = parse,
+    /// The unit of both time columns, where they are plain numbers.
+    time_unit: Unit = parse,
+    /// The unit of the left's time column.
+    left_unit: Unit = parse,
+    /// The unit of the right's time column.
+    right_unit: Unit = parse,
+    /// What the names of the right's columns start with.
+    prefix: String = text,
+}
+
+impl JoinOptions {
+    /// These options with `name` set to `value`.
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Result<Self> {
+        self.set(name, &value.into())?;
+        Ok(self)
+    }
+
+    /// These options, with those that `overrides` sets replaced.
+    pub fn overridden_by(&self, overrides: &Self) -> Self {
+        let mut stored = self.clone();
+        if let Some(by) = &overrides.by {
+            // Stored names for the right's keys still hold for the keys that stay.
+            let renamed = |key: &String| {
+                let position = self.left_keys().iter().position(|stored| stored == key);
+                position.and_then(|at| self.right_keys().get(at)).unwrap_or(key).clone()
+            };
+            stored.right_by = Some(by.iter().map(renamed).collect());
+        }
+        if overrides.time_unit.is_some() {
+            (stored.left_unit, stored.right_unit) = (None, None);
+        }
+        overrides.clone().or(stored)
+    }
+
+    /// The left's key columns.
+    pub fn left_keys(&self) -> &[String] {
+        self.by.as_deref().unwrap_or_default()
+    }
+
+    /// The right's key columns.
+    pub fn right_keys(&self) -> &[String] {
+        self.right_by.as_deref().unwrap_or(self.left_keys())
+    }
+
+    /// The left's time column.
+    pub fn left_time_column(&self) -> &str {
+        self.left_time.as_deref().unwrap_or(DEFAULT_TIME_COLUMN)
+    }
+
+    /// The right's time column.
+    pub fn right_time_column(&self) -> &str {
+        self.right_time.as_deref().unwrap_or(DEFAULT_TIME_COLUMN)
+    }
+}
+
+macro_rules! value_from_display {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Self::Text(value.to_string())
+            }
+        }
+    )*};
+}
+
+value_from_display!(Direction, Output, TieBreak, Tolerance, Unit);

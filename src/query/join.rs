@@ -1,0 +1,205 @@
+//! One join of a plan: its columns and types, and the I/O that feeds the kernel.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use lance_temporal::asof::{Events, Probes, ProbesBuilder, Stretch, Sweep};
+use lance_temporal::lookup::Lookup;
+use lance_temporal::summary::Atlas;
+use lance_temporal::time::{Axis, TimeColumn};
+use lance_temporal::{Rule, Unit, keys};
+use tokio::sync::OnceCell;
+
+use super::execution::Sizes;
+use super::route::Link;
+use crate::options::Output;
+use crate::read::{EventColumns, Input, Reader, fold_in_parallel, pieces};
+use crate::{Error, LanceGroup, Relationship, Result, ResultExt, summary};
+
+pub(super) struct Join {
+    /// The left side: 0 for the base, or one more than the index of the join that brought it in.
+    pub left_source: usize,
+    pub left: Arc<Reader>,
+    pub right: Arc<Reader>,
+    pub prefix: String,
+    /// Whether left rows without a match are left out.
+    pub inner: bool,
+    pub method: Method,
+}
+
+pub(super) enum Method {
+    AsOf(Box<AsOf>),
+    ForeignKey(Box<ForeignKey>),
+}
+
+pub(super) struct AsOf {
+    pub left: EventColumns,
+    pub right: EventColumns,
+    axis: Axis,
+    pub rule: Rule,
+    atlas: OnceCell<Option<Atlas>>,
+}
+
+pub(super) struct ForeignKey {
+    pub left: Vec<Input>,
+    right: Vec<Input>,
+    lookup: OnceCell<Lookup>,
+}
+
+impl Join {
+    /// Resolves a link's columns in its two members and checks their types.
+    pub fn bind(link: &Link, left: Arc<Reader>, right: Arc<Reader>) -> Result<Self> {
+        let Relationship { options, kind, foreign, .. } = &link.relationship;
+        let object = || format!("the join of '{}' and '{}'", left.name(), right.name());
+        let (left_names, right_names) = (options.left_keys(), options.right_keys());
+        if left_names.len() != right_names.len() {
+            let problem = format!("has {} columns in 'by' and {} in 'right_by'", left_names.len(), right_names.len());
+            return Err(Error::invalid(object(), problem, "name one right column for each left one"));
+        }
+        let inputs = |reader: &Reader, names: &[String]| {
+            names.iter().map(|name| reader.input(name)).collect::<Result<Vec<_>>>()
+        };
+        let (left_keys, right_keys) = (inputs(&left, left_names)?, inputs(&right, right_names)?);
+        for (a, b) in left_keys.iter().zip(&right_keys) {
+            keys::check_comparable((&a.label, &a.data_type), (&b.label, &b.data_type))?;
+        }
+
+        let method = if kind == Relationship::FOREIGN_KEY {
+            if left_keys.is_empty() {
+                return Err(Error::invalid(object(), "is a foreign key without columns", "name them in 'by'"));
+            }
+            let lookup = OnceCell::new();
+            Method::ForeignKey(Box::new(ForeignKey { left: left_keys, right: right_keys, lookup }))
+        } else {
+            let left = EventColumns { time: left.input(options.left_time_column())?, keys: left_keys };
+            let right = EventColumns { time: right.input(options.right_time_column())?, keys: right_keys };
+            let clock = |time: &Input, unit: Option<Unit>| {
+                let column = TimeColumn::new(&time.label, &time.data_type, unit.or(options.time_unit))?;
+                Result::<_>::Ok(if *foreign { column.with_conventional_unit() } else { column })
+            };
+            let clocks = (clock(&left.time, options.left_unit)?, clock(&right.time, options.right_unit)?);
+            let rule = Rule {
+                direction: options.direction.unwrap_or_default(),
+                allow_exact_match: options.allow_exact_match.unwrap_or(true),
+                tie_break: options.tie_break.unwrap_or_default(),
+            };
+            let axis = Axis::new(clocks.0, clocks.1, options.tolerance)?;
+            Method::AsOf(Box::new(AsOf { left, right, axis, rule, atlas: OnceCell::new() }))
+        };
+        Ok(Self {
+            left_source: link.left,
+            prefix: options.prefix.clone().unwrap_or_else(|| format!("{}_", right.name())),
+            inner: options.output == Some(Output::Inner),
+            left,
+            right,
+            method,
+        })
+    }
+
+    /// The right's key columns, which the output leaves out.
+    pub fn right_keys(&self) -> &[Input] {
+        match &self.method {
+            Method::AsOf(asof) => &asof.right.keys,
+            Method::ForeignKey(foreign) => &foreign.right,
+        }
+    }
+
+    /// What is read of the left side: its keys, then its time if the join has one.
+    pub fn left_inputs(&self) -> Vec<Input> {
+        match &self.method {
+            Method::AsOf(asof) => asof.left.keys.iter().chain([&asof.left.time]).cloned().collect(),
+            Method::ForeignKey(foreign) => foreign.left.clone(),
+        }
+    }
+
+    /// The members and columns that summaries would serve.
+    pub fn sides(&self) -> Vec<(&Arc<Reader>, &EventColumns)> {
+        match &self.method {
+            Method::AsOf(asof) => vec![(&self.left, &asof.left), (&self.right, &asof.right)],
+            Method::ForeignKey(_) => Vec::new(),
+        }
+    }
+}
+
+impl AsOf {
+    /// Indexes a chunk of left rows.
+    pub fn probes(&self, left: impl IntoIterator<Item = Events>) -> Result<Probes> {
+        let mut builder = ProbesBuilder::new(self.axis.clone(), self.rule);
+        left.into_iter().try_for_each(|events| builder.push(&events))?;
+        Ok(builder.finish())
+    }
+
+    /// The right rows that `probes` can match.
+    ///
+    /// Without a stored summary, one is computed first if more chunks will follow: it costs one
+    /// pass over the right's keys and times, which every chunk would otherwise need.
+    pub async fn needed(
+        &self,
+        probes: &Probes,
+        group: &LanceGroup,
+        right: &Arc<Reader>,
+        sizes: &Sizes,
+    ) -> Result<Vec<Stretch>> {
+        let find = || async {
+            let summaries = match summary::load(group, right, &self.right).await {
+                None if sizes.blocks > 1 && right.rows() > sizes.few_rows => {
+                    Some(summary::compute(right, &self.right, sizes.zone_rows, Vec::new(), sizes.threads).await?)
+                }
+                stored => stored,
+            };
+            Result::<_>::Ok(summaries.map(|summaries| Atlas::new(self.axis.clone(), summaries)))
+        };
+        Ok(match self.atlas.get_or_try_init(|| find().boxed()).await? {
+            Some(atlas) => atlas.needed(probes),
+            None => vec![Stretch::unkeyed(0..right.rows())],
+        })
+    }
+
+    /// Streams `needed` past `probes`, and returns the matched position of each left row.
+    pub async fn sweep(
+        &self,
+        probes: &Probes,
+        needed: Vec<Stretch>,
+        right: &Arc<Reader>,
+        sizes: &Sizes,
+        workers: usize,
+    ) -> Result<Vec<u64>> {
+        let batches = Stretch::batches(needed, sizes.read_rows);
+        let (count, job) = (batches.len(), Arc::new((right.clone(), self.right.clone(), batches)));
+        let feed = move |mut sweep: Sweep, index: usize| {
+            let job = job.clone();
+            async move {
+                let (right, columns, batches) = &*job;
+                let batch = &batches[index];
+                let rows: Vec<Range<u64>> = batch.iter().map(|stretch| stretch.rows.clone()).collect();
+                sweep.feed(batch, &right.read_events(columns, &rows, batch[0].needs_keys()).await?)?;
+                Ok(sweep)
+            }
+            .boxed()
+        };
+        let sweeps = fold_in_parallel(count, workers, || probes.sweep(), feed).await?;
+        let all = sweeps.into_iter().reduce(|mut all, other| {
+            all.absorb(other);
+            all
+        });
+        Ok(all.unwrap_or_else(|| probes.sweep()).finish())
+    }
+}
+
+impl ForeignKey {
+    /// All of the right's keys, so that a duplicate is an error whichever rows a query asks for.
+    pub async fn lookup(&self, right: &Reader, sizes: &Sizes) -> Result<&Lookup> {
+        let build = || async {
+            let mut lookup = Lookup::default();
+            for rows in pieces(0..right.rows(), sizes.read_rows) {
+                let length = (rows.end - rows.start) as usize;
+                let pushed = lookup.push(&right.read_inputs(&self.right, &[rows]).await?, length);
+                pushed.context(|| format!("looking up member '{}'", right.name()))?;
+                tokio::task::yield_now().await;
+            }
+            Ok(lookup)
+        };
+        self.lookup.get_or_try_init(|| build().boxed()).await
+    }
+}

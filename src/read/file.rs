@@ -1,0 +1,174 @@
+//! Decodes a column straight from a data file, with Lance's decoder, on the calling thread.
+//!
+//! Lance's own readers hand I/O and decoding to other threads. Staying on one keeps each block in
+//! that core's cache from the read to the join, and leaves the engine in charge of parallelism.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field};
+use futures::{FutureExt, StreamExt};
+use lance_core::cache::LanceCache;
+use lance_core::datatypes::{Field as LanceField, Schema};
+use lance_encoding::EncodingsIo;
+use lance_encoding::decoder::{
+    DecodeBatchScheduler, DecoderConfig, FilterExpression, PageEncoding, PageInfo,
+    create_decode_stream,
+};
+use lance_encoding::format::metadata::{MiniBlockLayout, page_layout::Layout};
+use lance_file::LanceEncodingsIo;
+use lance_file::reader::{CachedFileMetadata, FileReader};
+use lance_file::versions::reader_projection_from_field_ids;
+
+use super::local::LocalFile;
+use super::{Column, Form, Reader, concatenated, count};
+use crate::{Error, Result, ResultExt};
+
+/// Each read here sets up every page of its column, so longer columns are left to Lance.
+const MOST_PAGES: usize = 128;
+
+pub(super) struct DataFile {
+    metadata: CachedFileMetadata,
+    /// The file's column for each field id that has one.
+    column_indices: BTreeMap<u32, u32>,
+    io: Arc<dyn EncodingsIo>,
+    pages: Arc<LanceCache>,
+}
+
+impl DataFile {
+    /// Whether `file` is in the dataset's own folder, of format 2.1 or 2.2, and has all of `column`.
+    pub fn can_hold(file: &lance_table::format::DataFile, column: &Column) -> bool {
+        fn complete(field: &LanceField, ids: &[i32]) -> bool {
+            if field.children.is_empty() || field.is_packed_struct() {
+                return ids.contains(&field.id);
+            }
+            field.children.iter().all(|child| complete(child, ids))
+        }
+        matches!((file.file_major_version, file.file_minor_version), (2, 1 | 2))
+            && file.base_id.is_none()
+            && complete(&column.stored.fields[0], &file.fields)
+    }
+
+    pub async fn open(reader: &Reader, file: &lance_table::format::DataFile) -> Result<Self> {
+        let path = reader.dataset.data_dir().join(file.path.as_str());
+        let store = reader.dataset.object_store(None).await?;
+        let scheduler = reader.scheduler().await?;
+        let local = store.has_direct_local_paths().then(|| LocalFile::new(&path));
+        let opening = async {
+            let opened = match &local {
+                Some(local) => scheduler.open_reader(Arc::new(local.clone())),
+                None => scheduler.open_file(&path, &file.file_size_bytes).await?,
+            };
+            let metadata = FileReader::read_all_metadata(&opened).await?;
+            lance::Result::Ok((opened, metadata))
+        };
+        let (opened, metadata) = opening.await.context(|| format!("data file '{}'", file.path))?;
+        let indices = file.fields.iter().zip(file.column_indices.iter());
+        let indices = indices.filter(|(_, index)| **index >= 0);
+        let column_indices: BTreeMap<_, _> = indices.map(|(&id, &at)| (id as u32, at as u32)).collect();
+        if column_indices.values().any(|&index| index as usize >= metadata.column_infos.len()) {
+            let object = format!("data file '{}'", file.path);
+            let problem = "has fewer columns than its manifest lists";
+            return Err(Error::invalid(object, problem, "restore the dataset from a copy"));
+        }
+        Ok(Self {
+            metadata,
+            column_indices,
+            io: match local {
+                Some(local) => Arc::new(local),
+                // Every read is bounded and awaited at once, so there is nothing to hold back.
+                None => Arc::new(LanceEncodingsIo::new(opened.with_bypass_backpressure())),
+            },
+            pages: Arc::new(reader.pages.with_key_prefix(&file.path)),
+        })
+    }
+
+    /// Whether [`Self::read`] is the better way to read `column`.
+    pub fn suits(&self, column: &Column) -> bool {
+        self.leaves(column).all(|pages| pages.len() <= MOST_PAGES)
+    }
+
+    /// About how many bytes a decoded value of `column` takes, in the page where it takes most.
+    pub fn width(&self, column: &Column) -> u64 {
+        let width = |page: &PageInfo| {
+            let stored: u64 = page.buffer_offsets_and_sizes.iter().map(|(_, bytes)| bytes).sum();
+            // A dictionary is a page's third buffer, and each row repeats one of its entries.
+            let entry = dictionary(page).zip(page.buffer_offsets_and_sizes.get(2));
+            let entry = entry.map_or(0, |(layout, (_, bytes))| {
+                bytes / layout.num_dictionary_items.max(1) * layout.num_items.div_ceil(page.num_rows.max(1))
+            });
+            stored / page.num_rows.max(1) + entry + size_of::<u64>() as u64
+        };
+        self.leaves(column).map(|pages| pages.iter().map(width).max().unwrap_or(0)).sum()
+    }
+
+    /// The values of `column` in the physical rows `ranges`.
+    pub async fn read(&self, column: &Column, ranges: &[Range<u64>], form: Form) -> Result<ArrayRef> {
+        if ranges.last().is_some_and(|range| range.end > self.metadata.num_rows) {
+            let problem = "has fewer rows than its manifest lists";
+            return Err(Error::invalid("a data file", problem, "restore the dataset from a copy"));
+        }
+        let mut pages = self.leaves(column).flatten();
+        if form == Form::Compact && column.is_plain_text() && pages.all(|p| dictionary(p).is_some()) {
+            let values = Box::new(column.field.data_type().clone());
+            let coded = DataType::Dictionary(Box::new(DataType::Int32), values);
+            let mut field = LanceField::try_from(&Field::new(column.field.name(), coded, true))?;
+            field.id = column.stored.fields[0].id;
+            let schema = Schema { fields: vec![field], metadata: Default::default() };
+            // Lance refuses indices of another width, which the plain read below takes.
+            if let Ok(array) = self.decode(&schema, ranges).await {
+                return Ok(array);
+            }
+        }
+        column.decode(self.decode(&column.stored, ranges).await?)
+    }
+
+    async fn decode(&self, schema: &Schema, ranges: &[Range<u64>]) -> Result<ArrayRef> {
+        let (rows, all) = (count(ranges), FilterExpression::no_filter());
+        let projection =
+            reader_projection_from_field_ids(self.metadata.version, schema, &self.column_indices)?;
+        let mut scheduler = DecodeBatchScheduler::try_new(
+            schema,
+            &projection.column_indices,
+            &self.metadata.column_infos,
+            &Vec::new(),
+            self.metadata.num_rows,
+            Arc::default(),
+            self.io.clone(),
+            self.pages.clone(),
+            &all,
+            &DecoderConfig::default(),
+        )
+        .boxed()
+        .await?;
+        let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
+        scheduler.schedule_ranges(ranges, &all, sender, self.io.clone());
+
+        let (structural, validate, spawn) = (true, false, false);
+        let mut batches =
+            create_decode_stream(schema, rows, rows as u32, structural, validate, spawn, receiver, None)?;
+        let mut arrays = Vec::new();
+        while let Some(batch) = batches.next().await {
+            arrays.push(batch.task.await?.column(0).clone());
+        }
+        concatenated(&arrays)
+    }
+
+    /// The pages of each of the file's columns that `column` is stored in.
+    fn leaves(&self, column: &Column) -> impl Iterator<Item = &[PageInfo]> + Send {
+        let ids = column.stored.field_ids().into_iter();
+        let indices = ids.filter_map(|id| self.column_indices.get(&(id as u32)));
+        indices.map(|&index| &*self.metadata.column_infos[index as usize].page_infos)
+    }
+}
+
+/// The layout of a page whose values are indices into a dictionary.
+fn dictionary(page: &PageInfo) -> Option<&MiniBlockLayout> {
+    let PageEncoding::Structural(page) = &page.encoding else { return None };
+    match &page.layout {
+        Some(Layout::MiniBlockLayout(layout)) if layout.dictionary.is_some() => Some(layout),
+        _ => None,
+    }
+}

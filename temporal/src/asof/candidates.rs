@@ -1,0 +1,125 @@
+//! The best right row that each probe has been offered, and the matches that follow from them.
+
+use super::Sorted;
+use crate::time::Tick;
+use crate::{NO_ROW, TieBreak};
+
+/// A right row, encoded so that the better of two is the greater.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Candidate<T> {
+    /// The row's time; complemented, which reverses its order, if it lies ahead of the probe.
+    closeness: T,
+    /// The row's position plus one, or its complement where the earliest wins. Zero for no row.
+    rank: u64,
+}
+
+impl<T: Tick> Candidate<T> {
+    const NONE: Self = Self { closeness: T::MIN, rank: 0 };
+
+    #[inline]
+    fn improve(&mut self, other: Self) {
+        let better = (other.closeness > self.closeness)
+            | ((other.closeness == self.closeness) & (other.rank > self.rank));
+        *self = std::hint::select_unpredictable(better, other, *self);
+    }
+}
+
+/// One candidate per probe for each side that the rule looks to; empty for the other side.
+pub(super) struct Candidates<T> {
+    behind: Vec<Candidate<T>>,
+    ahead: Vec<Candidate<T>>,
+    latest: bool,
+}
+
+impl<T: Tick> Candidates<T> {
+    pub fn new(probes: &Sorted<T>) -> Self {
+        let side = |used| vec![Candidate::NONE; if used { probes.times.len() } else { 0 }];
+        Self {
+            behind: side(probes.rule.looks_back()),
+            ahead: side(probes.rule.looks_ahead()),
+            latest: probes.rule.tie_break == TieBreak::Latest,
+        }
+    }
+
+    #[inline]
+    fn rank(&self, position: u64) -> u64 {
+        if self.latest { position + 1 } else { !position }
+    }
+
+    #[inline]
+    fn position(&self, candidate: Candidate<T>) -> u64 {
+        if self.latest { candidate.rank.wrapping_sub(1) } else { !candidate.rank }
+    }
+
+    /// Offers `probe` a right row that precedes it.
+    #[inline]
+    pub fn offer_behind(&mut self, probe: usize, time: T, position: u64) {
+        let rank = self.rank(position);
+        self.behind[probe].improve(Candidate { closeness: time, rank });
+    }
+
+    /// Offers `probe` a right row that follows it.
+    #[inline]
+    pub fn offer_ahead(&mut self, probe: usize, time: T, position: u64) {
+        let rank = self.rank(position);
+        self.ahead[probe].improve(Candidate { closeness: !time, rank });
+    }
+
+    /// Takes in what another sweep over the same probes found.
+    pub fn absorb(&mut self, other: &Self) {
+        for (ours, theirs) in [(&mut self.behind, &other.behind), (&mut self.ahead, &other.ahead)] {
+            ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.improve(*theirs));
+        }
+    }
+
+    /// The matched position of each left row.
+    pub fn resolve(mut self, probes: &Sorted<T>) -> Vec<u64> {
+        self.hand_on(probes);
+        let axis = &probes.axis;
+        // A missing candidate has the position NO_ROW, so its distance never matters.
+        let behind = |(found, time): (&Candidate<T>, &T)| {
+            (axis.distance(found.closeness, *time), self.position(*found))
+        };
+        let ahead = |(found, time): (&Candidate<T>, &T)| {
+            (axis.distance(*time, !found.closeness), self.position(*found))
+        };
+        let tolerated = |(distance, position)| {
+            std::hint::select_unpredictable(axis.tolerates(distance), position, NO_ROW)
+        };
+        let nearer = |(behind, ahead): ((u128, u64), (u128, u64))| {
+            let closer = ahead.0 < behind.0 || (ahead.0 == behind.0 && self.latest);
+            if behind.1 == NO_ROW || (ahead.1 != NO_ROW && closer) { ahead } else { behind }
+        };
+        let behind = self.behind.iter().zip(&probes.times).map(behind);
+        let ahead = self.ahead.iter().zip(&probes.times).map(ahead);
+        let matches: Vec<u64> = match (probes.rule.looks_back(), probes.rule.looks_ahead()) {
+            (true, true) => behind.zip(ahead).map(nearer).map(tolerated).collect(),
+            (true, false) => behind.map(tolerated).collect(),
+            (false, _) => ahead.map(tolerated).collect(),
+        };
+
+        let Some(rows) = &probes.rows else { return matches };
+        let mut in_left_order = vec![NO_ROW; probes.left_rows];
+        rows.iter().zip(matches).for_each(|(&row, found)| in_left_order[row as usize] = found);
+        in_left_order
+    }
+
+    /// A row behind one probe is behind all later ones of its key, and likewise ahead.
+    fn hand_on(&mut self, probes: &Sorted<T>) {
+        fn carry<'a, T: Tick>(candidates: impl Iterator<Item = &'a mut Candidate<T>>) {
+            let mut best = Candidate::NONE;
+            for candidate in candidates {
+                best.improve(*candidate);
+                *candidate = best;
+            }
+        }
+        for key in 0..probes.groups.len() as u32 {
+            if let Some(behind) = self.behind.get_mut(probes.group(key)) {
+                carry(behind.iter_mut());
+            }
+            if let Some(ahead) = self.ahead.get_mut(probes.group(key)) {
+                carry(ahead.iter_mut().rev());
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Streams right rows past a chunk's probes, choosing the fastest way for each stretch of them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::candidates::Candidates;
+use super::grid::scatter;
+use super::merge::merge;
+use super::{Events, Probes, Sorted, Width};
+use crate::Result;
+use crate::keys::{count_runs, mask, reduce, runs};
+use crate::time::{Side, Tick, is_ordered};
+
+/// Runs of one key must be this long on average to be worth merging.
+const MERGE_RUN: usize = 16;
+
+/// Consecutive right rows that a chunk needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stretch {
+    /// Their positions in the whole right side.
+    pub rows: Range<u64>,
+    /// The id, among the probes' keys, of the key that they all have, if a summary says so.
+    pub(crate) key: Option<u32>,
+}
+
+impl Stretch {
+    /// Rows of which nothing is known.
+    pub fn unkeyed(rows: Range<u64>) -> Self {
+        Self { rows, key: None }
+    }
+
+    /// Whether feeding these rows needs their key columns.
+    pub fn needs_keys(&self) -> bool {
+        self.key.is_none()
+    }
+
+    /// Cuts `stretches` into batches of at most `limit` rows that agree on [`Self::needs_keys`].
+    pub fn batches(stretches: Vec<Self>, limit: u64) -> Vec<Vec<Self>> {
+        let mut batches: Vec<Vec<Self>> = Vec::new();
+        let (unkeyed, keyed): (Vec<_>, Vec<_>) = stretches.into_iter().partition(Self::needs_keys);
+        for kind in [unkeyed, keyed] {
+            let (mut batch, mut room) = (Vec::new(), limit);
+            for Self { mut rows, key } in kind {
+                while !rows.is_empty() {
+                    let taken = room.min(rows.end - rows.start);
+                    batch.push(Self { rows: rows.start..rows.start + taken, key });
+                    (rows.start, room) = (rows.start + taken, room - taken);
+                    if room == 0 {
+                        batches.push(std::mem::take(&mut batch));
+                        room = limit;
+                    }
+                }
+            }
+            batches.extend((!batch.is_empty()).then_some(batch));
+        }
+        batches
+    }
+}
+
+/// One pass of right rows over a chunk's probes.
+pub struct Sweep(Width<State<i64>, State<i128>>);
+
+struct State<T> {
+    probes: Arc<Sorted<T>>,
+    found: Candidates<T>,
+}
+
+impl Sweep {
+    pub(super) fn new(probes: &Probes) -> Self {
+        fn state<T: Tick>(probes: &Arc<Sorted<T>>) -> State<T> {
+            State { probes: probes.clone(), found: Candidates::new(probes) }
+        }
+        Self(match &probes.0 {
+            Width::Narrow(probes) => Width::Narrow(state(probes)),
+            Width::Wide(probes) => Width::Wide(state(probes)),
+        })
+    }
+
+    /// Takes in right rows. `right` holds the rows of all `stretches`, one after the other; its
+    /// keys may be left out if no stretch needs them.
+    pub fn feed(&mut self, stretches: &[Stretch], right: &Events) -> Result<()> {
+        match &mut self.0 {
+            Width::Narrow(state) => state.feed(stretches, right),
+            Width::Wide(state) => state.feed(stretches, right),
+        }
+    }
+
+    /// Takes in what another sweep over the same probes has seen.
+    pub fn absorb(&mut self, other: Self) {
+        match (&mut self.0, other.0) {
+            (Width::Narrow(ours), Width::Narrow(theirs)) => ours.found.absorb(&theirs.found),
+            (Width::Wide(ours), Width::Wide(theirs)) => ours.found.absorb(&theirs.found),
+            _ => debug_assert!(false, "sweeps over different probes"),
+        }
+    }
+
+    /// For each left row, the position of its match, or [`NO_ROW`](crate::NO_ROW).
+    pub fn finish(self) -> Vec<u64> {
+        match self.0 {
+            Width::Narrow(state) => state.found.resolve(&state.probes),
+            Width::Wide(state) => state.found.resolve(&state.probes),
+        }
+    }
+}
+
+impl<T: Tick> State<T> {
+    fn feed(&mut self, stretches: &[Stretch], right: &Events) -> Result<()> {
+        let ticks = self.probes.axis.read::<T>(Side::Right, &right.times)?;
+        let length = |stretch: &Stretch| (stretch.rows.end - stretch.rows.start) as usize;
+        let mut ids = if stretches.iter().any(Stretch::needs_keys) {
+            Some(reduce(&right.keys, ticks.values.len(), |key| self.probes.keys.find(key))?)
+        } else if ticks.nulls.is_some() {
+            let repeated = |stretch| std::iter::repeat_n(stretch, length(stretch));
+            Some(stretches.iter().flat_map(repeated).filter_map(|stretch| stretch.key).collect())
+        } else {
+            None
+        };
+        if let Some(ids) = &mut ids {
+            mask(ids, ticks.nulls.as_ref());
+        }
+
+        let mut start = 0;
+        for stretch in stretches {
+            let rows = start..start + length(stretch);
+            let (times, first) = (&ticks.values[rows.clone()], stretch.rows.start);
+            start = rows.end;
+            match (&ids, stretch.key) {
+                (Some(ids), _) => self.feed_keys(&ids[rows], times, first),
+                (None, Some(key)) => self.feed_run(key, times, first),
+                (None, None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn feed_keys(&mut self, ids: &[u32], times: &[T], first: u64) {
+        if count_runs(ids) * MERGE_RUN > ids.len() {
+            return scatter(&self.probes, &mut self.found, ids, times, first);
+        }
+        for (key, rows) in runs(ids) {
+            self.feed_run(key, &times[rows.clone()], first + rows.start as u64);
+        }
+    }
+
+    fn feed_run(&mut self, key: u32, times: &[T], first: u64) {
+        if self.probes.group(key).is_empty() {
+            return;
+        }
+        if is_ordered(times) {
+            merge(&self.probes, &mut self.found, key, times, first);
+        } else {
+            scatter(&self.probes, &mut self.found, &vec![key; times.len()], times, first);
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Finds the right rows that a chunk of probes can match.
+//!
+//! A probe *reaches* back to the tolerance, or to the nearest *witness* if that is closer: a time
+//! that a right row of its key is known to have, so that nothing behind it can win. Likewise
+//! ahead. The ends of every span are witnesses, which is what prunes a join without a tolerance.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::{Interval, Span, Summary, coalesce};
+use crate::asof::{Probes, Sorted, Stretch, Width};
+use crate::keys::KeyTable;
+use crate::time::{Axis, Side, Tick};
+
+/// A key with up to this many probes is pruned probe by probe even where its rows are mixed in.
+const FEW_PROBES: usize = 16;
+
+/// The summaries of a whole right side, indexed by key, on a join's axis.
+pub struct Atlas {
+    axis: Axis,
+    parts: Vec<Part>,
+    keys: KeyTable,
+    /// For each key, its spans as (part, span).
+    places: Vec<Vec<(u32, u32)>>,
+    /// For each key, built when a probe first has that key.
+    timelines: Vec<OnceLock<Timeline>>,
+    /// The spans that may hold any key.
+    any_key: Vec<Located>,
+}
+
+struct Part {
+    summary: Summary,
+    first_row: u64,
+}
+
+/// A span, with its times in ticks.
+struct Located {
+    times: Interval,
+    part: u32,
+    span: u32,
+}
+
+/// One key's spans.
+struct Timeline {
+    /// Ordered by their first time.
+    spans: Vec<Located>,
+    /// The latest time in `spans[..=i]`.
+    latest: Vec<i128>,
+    /// Ordered.
+    witnesses: Vec<i128>,
+}
+
+impl Atlas {
+    /// Indexes `summaries`, which describe consecutive rows from position 0.
+    pub fn new(axis: Axis, summaries: Vec<Summary>) -> Self {
+        let (parts, keys, places, timelines, any_key) = Default::default();
+        let mut atlas = Self { axis, parts, keys, places, timelines, any_key };
+        let mut first_row = 0;
+        for (part, summary) in (0..).zip(summaries) {
+            let ids: Vec<u32> = summary.keys.iter().map(|key| atlas.keys.intern(key)).collect();
+            atlas.places.resize(atlas.keys.len(), Vec::new());
+            for (span, entry) in (0..).zip(&summary.spans).filter(|(_, s)| !s.times.is_empty()) {
+                match entry.key {
+                    Some(key) => atlas.places[ids[key as usize] as usize].push((part, span)),
+                    None => {
+                        atlas.any_key.push(Located { times: atlas.ticks(entry.times), part, span })
+                    }
+                }
+            }
+            let rows = u64::from(summary.rows);
+            atlas.parts.push(Part { summary, first_row });
+            first_row += rows;
+        }
+        atlas.timelines.resize_with(atlas.keys.len(), OnceLock::new);
+        atlas
+    }
+
+    /// Ordered, disjoint stretches that hold every right row that can be a match of `probes`.
+    pub fn needed(&self, probes: &Probes) -> Vec<Stretch> {
+        match &probes.0 {
+            Width::Narrow(probes) => self.needed_by(probes),
+            Width::Wide(probes) => self.needed_by(probes),
+        }
+    }
+
+    fn needed_by<T: Tick>(&self, probes: &Sorted<T>) -> Vec<Stretch> {
+        let mut wanted = Wanted { atlas: self, pure: Vec::new(), mixed: Vec::new() };
+        let mut all_reach = Vec::new();
+        for key in 0..probes.groups.len() as u32 {
+            let times = &probes.times[probes.group(key)];
+            let (Some(&first), Some(&last)) = (times.first(), times.last()) else { continue };
+            let timeline = self.timeline(probes.keys.key(key));
+            let witnesses = timeline.map_or(&[][..], |timeline| &timeline.witnesses);
+            let reach = |time: T| reach(probes, witnesses, time.into());
+            let hull = Interval { min: reach(first).min, max: reach(last).max };
+
+            // Reach grows with a probe's time, so two searches find the probes that reach a span.
+            let reached = |span: Interval| {
+                let from = times.partition_point(|&time| reach(time).max < span.min);
+                let to = times.partition_point(|&time| reach(time).min <= span.max);
+                &times[from..to.max(from)]
+            };
+            for located in timeline.into_iter().flat_map(|timeline| timeline.overlapping(hull)) {
+                if self.span(located).pure {
+                    if !reached(located.times).is_empty() {
+                        wanted.add_pure(located, key);
+                    }
+                } else if times.len() <= FEW_PROBES {
+                    for &time in reached(located.times) {
+                        wanted.add_mixed(located, reach(time));
+                    }
+                } else {
+                    wanted.add_mixed(located, hull);
+                }
+            }
+            if !self.any_key.is_empty() {
+                all_reach.push(hull.min..hull.max);
+            }
+        }
+        coalesce(&mut all_reach);
+        for located in &self.any_key {
+            let from = all_reach.partition_point(|reach| reach.end < located.times.min);
+            for reach in all_reach[from..].iter().take_while(|r| r.start <= located.times.max) {
+                wanted.add_mixed(located, Interval { min: reach.start, max: reach.end });
+            }
+        }
+        wanted.finish()
+    }
+
+    fn timeline(&self, key: &[u8]) -> Option<&Timeline> {
+        let id = self.keys.find(key) as usize;
+        Some(self.timelines.get(id)?.get_or_init(|| {
+            let (mut spans, mut witnesses) = (Vec::new(), Vec::new());
+            for &(part, span) in &self.places[id] {
+                let raw = self.parts[part as usize].summary.spans[span as usize].times;
+                let ends = [raw.min, raw.max].map(|end| self.axis.tick(Side::Right, end));
+                witnesses.extend(ends.into_iter().flatten());
+                spans.push(Located { times: self.ticks(raw), part, span });
+            }
+            witnesses.sort_unstable();
+            spans.sort_unstable_by_key(|span| span.times.min);
+            let latest = spans.iter().scan(i128::MIN, |latest, span| {
+                *latest = span.times.max.max(*latest);
+                Some(*latest)
+            });
+            Timeline { latest: latest.collect(), spans, witnesses }
+        }))
+    }
+
+    fn span(&self, located: &Located) -> &Span {
+        &self.parts[located.part as usize].summary.spans[located.span as usize]
+    }
+
+    /// Ticks that cover the raw times. An end that has no tick is left open.
+    fn ticks(&self, raw: Interval) -> Interval {
+        if raw.is_empty() || raw == Interval::ALL {
+            return raw;
+        }
+        Interval {
+            min: self.axis.tick(Side::Right, raw.min).unwrap_or(i128::MIN),
+            max: self.axis.tick(Side::Right, raw.max).unwrap_or(i128::MAX),
+        }
+    }
+}
+
+impl Timeline {
+    fn overlapping(&self, times: Interval) -> impl Iterator<Item = &Located> {
+        let from = self.latest.partition_point(|&latest| latest < times.min);
+        let started = self.spans[from..].iter().take_while(move |span| span.times.min <= times.max);
+        started.filter(move |span| span.times.max >= times.min)
+    }
+}
+
+/// The times in which the match of a probe at `time` must lie.
+fn reach<T: Tick>(probes: &Sorted<T>, witnesses: &[i128], time: i128) -> Interval {
+    let (low, high) = probes.axis.reach(time);
+    let exact = probes.rule.allow_exact_match;
+    let mut reach = Interval { min: time, max: time };
+    if probes.rule.looks_back() {
+        let behind = witnesses.partition_point(|&seen| seen < time || (exact && seen == time));
+        reach.min = witnesses[..behind].last().map_or(low, |&seen| seen.max(low));
+    }
+    if probes.rule.looks_ahead() {
+        let ahead = witnesses.partition_point(|&seen| seen < time || (!exact && seen == time));
+        reach.max = witnesses.get(ahead).map_or(high, |&seen| seen.min(high));
+    }
+    reach
+}
+
+/// The rows found so far.
+struct Wanted<'a> {
+    atlas: &'a Atlas,
+    pure: Vec<Stretch>,
+    /// For each part, the rows in which some times are wanted. Zones narrow them down at the end.
+    mixed: Vec<Vec<(Range<u32>, Interval)>>,
+}
+
+impl Wanted<'_> {
+    fn add_pure(&mut self, located: &Located, key: u32) {
+        let first = self.atlas.parts[located.part as usize].first_row;
+        let rows = &self.atlas.span(located).rows;
+        let rows = first + u64::from(rows.start)..first + u64::from(rows.end);
+        self.pure.push(Stretch { rows, key: Some(key) });
+    }
+
+    fn add_mixed(&mut self, located: &Located, times: Interval) {
+        let (rows, times) = (self.atlas.span(located).rows.clone(), times.within(located.times));
+        if self.mixed.is_empty() {
+            self.mixed.resize(self.atlas.parts.len(), Vec::new());
+        }
+        // Interleaved keys want nearly the same rows and times, and collapse into a few entries.
+        let entries = &mut self.mixed[located.part as usize];
+        let alike = entries.iter_mut().rev().take(8).find(|(known_rows, known_times)| {
+            known_times.overlaps(times)
+                && known_rows.start < rows.end
+                && rows.start < known_rows.end
+        });
+        match alike {
+            Some((known_rows, known_times)) => {
+                *known_rows = known_rows.start.min(rows.start)..known_rows.end.max(rows.end);
+                known_times.cover(times);
+            }
+            None => entries.push((rows, times)),
+        }
+    }
+
+    fn finish(self) -> Vec<Stretch> {
+        let mut unkeyed = Vec::new();
+        for (Part { summary, first_row }, entries) in self.atlas.parts.iter().zip(self.mixed) {
+            if entries.is_empty() {
+                continue;
+            }
+            // For each zone, the rows between the first and the last that are wanted.
+            let mut wanted: Vec<Option<Range<u32>>> = vec![None; summary.zones.len()];
+            for (rows, times) in entries {
+                for zone in summary.zones_of(&rows) {
+                    if self.atlas.ticks(summary.zones[zone]).overlaps(times) {
+                        let all = summary.rows_of(zone);
+                        let new = all.start.max(rows.start)..all.end.min(rows.end);
+                        let known = wanted[zone].get_or_insert(new.clone());
+                        *known = known.start.min(new.start)..known.end.max(new.end);
+                    }
+                }
+            }
+            let place = |rows: Range<u32>| {
+                first_row + u64::from(rows.start)..first_row + u64::from(rows.end)
+            };
+            unkeyed.extend(wanted.into_iter().flatten().map(place));
+        }
+        coalesce(&mut unkeyed);
+
+        // A pure span inside rows that are read anyway, keys and all, is not read twice.
+        let covered = |rows: &Range<u64>| {
+            let at = unkeyed.partition_point(|other| other.end <= rows.start);
+            unkeyed.get(at).is_some_and(|other| other.start < rows.end)
+        };
+        let (inside, mut stretches): (Vec<_>, Vec<_>) =
+            self.pure.into_iter().partition(|stretch| covered(&stretch.rows));
+        unkeyed.extend(inside.into_iter().map(|stretch| stretch.rows));
+        coalesce(&mut unkeyed);
+        stretches.extend(unkeyed.into_iter().map(Stretch::unkeyed));
+        stretches.sort_unstable_by_key(|stretch| stretch.rows.start);
+        stretches.dedup_by(|next, kept| {
+            let continues = next.key == kept.key && next.rows.start == kept.rows.end;
+            if continues {
+                kept.rows.end = next.rows.end;
+            }
+            continues
+        });
+        stretches
+    }
+}

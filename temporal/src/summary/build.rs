@@ -1,0 +1,172 @@
+//! Computes a summary in one pass over the key and time columns.
+
+use std::ops::Range;
+
+use super::{Interval, Span, Summary};
+use crate::Result;
+use crate::asof::Events;
+use crate::keys::{KeyTable, NO_KEY, count_runs, reduce, runs};
+use crate::time::{Raw, RawTimes};
+
+/// A zone gets pure spans if it is one run, or its runs are this long on average.
+const ROWS_PER_RUN: usize = 64;
+/// A section closes once it has this many rows per distinct key; fewer where zones are shorter.
+const ROWS_PER_KEY: u64 = 256;
+/// A section with fewer rows per distinct key than this does not list its keys.
+const FEWEST_ROWS_PER_KEY: usize = 16;
+
+/// Builds the [`Summary`] of rows that are pushed in order.
+pub struct SummaryBuilder {
+    summary: Summary,
+    /// Every key seen so far, listed or not.
+    seen: KeyTable,
+    /// For each seen key, its index in the summary's keys, or [`NO_KEY`].
+    listed: Vec<u32>,
+    /// The spans of the open section, whose keys are still ids of `seen`.
+    section: Vec<Span>,
+    section_rows: Range<u32>,
+    /// For each seen key, its index in `section`, or [`NO_KEY`].
+    open: Vec<u32>,
+}
+
+impl SummaryBuilder {
+    /// The zone length that suits real data.
+    pub const ZONE_ROWS: u32 = 4096;
+
+    /// A builder with zones of `zone_rows` rows.
+    pub fn new(zone_rows: u32) -> Self {
+        let (keys, zones, spans) = Default::default();
+        Self {
+            summary: Summary { rows: 0, zone_rows: zone_rows.max(1), keys, zones, spans },
+            seen: KeyTable::default(),
+            listed: Vec::new(),
+            section: Vec::new(),
+            section_rows: 0..0,
+            open: Vec::new(),
+        }
+    }
+
+    /// Adds the next rows. Whole zones at a time give the smallest summary.
+    pub fn push(&mut self, events: &Events) -> Result<()> {
+        let times = RawTimes::read(&events.times)?;
+        let ids = reduce(&events.keys, times.len(), |key| self.seen.intern(key))?;
+        self.listed.resize(self.seen.len(), NO_KEY);
+        self.open.resize(self.seen.len(), NO_KEY);
+
+        let mut start = 0;
+        while start < ids.len() {
+            let filled = self.summary.rows % self.summary.zone_rows;
+            let rows = start..ids.len().min(start + (self.summary.zone_rows - filled) as usize);
+            let mut zone = extent(&times, rows.clone());
+            // To a filter, NaN is greater than every number. Here it cannot be told from NULL.
+            let invalid = times.nulls.as_ref().map(|nulls| nulls.slice(rows.start, rows.len()));
+            if invalid.is_some_and(|nulls| nulls.null_count() > 0) && is_float(events) {
+                zone = Interval::ALL;
+            }
+            match self.summary.zones.last_mut() {
+                Some(open) if filled > 0 => open.cover(zone),
+                _ => self.summary.zones.push(zone),
+            }
+
+            if count_runs(&ids[rows.clone()]) <= rows.len().div_ceil(ROWS_PER_RUN) {
+                self.add_runs(&ids, &times, rows.clone());
+            } else {
+                self.add_to_section(&ids, &times, rows.clone());
+            }
+            self.summary.rows += rows.len() as u32;
+            start = rows.end;
+        }
+        Ok(())
+    }
+
+    /// The summary of all rows pushed.
+    pub fn finish(mut self) -> Summary {
+        self.close_section();
+        self.summary
+    }
+
+    fn add_runs(&mut self, ids: &[u32], times: &RawTimes, rows: Range<usize>) {
+        self.close_section();
+        let first = self.summary.rows;
+        for (id, run) in runs(&ids[rows.clone()]).filter(|(id, _)| *id != NO_KEY) {
+            let span = Span {
+                key: Some(self.list(id)),
+                rows: first + run.start as u32..first + run.end as u32,
+                times: extent(times, rows.start + run.start..rows.start + run.end),
+                pure: true,
+            };
+            self.summary.spans.push(span);
+        }
+    }
+
+    fn add_to_section(&mut self, ids: &[u32], times: &RawTimes, rows: Range<usize>) {
+        let first = self.summary.rows;
+        if self.section_rows.is_empty() {
+            self.section_rows.start = first;
+        }
+        self.section_rows.end = first + rows.len() as u32;
+        for (position, row) in (first..).zip(rows) {
+            let Some(index) = self.open.get_mut(ids[row] as usize) else { continue };
+            if *index == NO_KEY {
+                *index = self.section.len() as u32;
+                let (key, rows) = (Some(ids[row]), position..position);
+                self.section.push(Span { key, rows, times: Interval::EMPTY, pure: false });
+            }
+            let span = &mut self.section[*index as usize];
+            span.rows.end = position + 1;
+            if let Some(time) = times.get(row) {
+                span.times.cover(Interval { min: time, max: time });
+            }
+        }
+        let per_key = ROWS_PER_KEY * u64::from(self.summary.zone_rows) / u64::from(Self::ZONE_ROWS);
+        let per_key = per_key.max(FEWEST_ROWS_PER_KEY as u64);
+        if self.section_rows.len() as u64 >= per_key * self.section.len() as u64 {
+            self.close_section();
+        }
+    }
+
+    fn close_section(&mut self) {
+        let section = std::mem::take(&mut self.section);
+        let rows = std::mem::take(&mut self.section_rows);
+        section.iter().filter_map(|span| span.key).for_each(|id| self.open[id as usize] = NO_KEY);
+        if section.len() * FEWEST_ROWS_PER_KEY > rows.len() {
+            let mut times = Interval::EMPTY;
+            section.iter().for_each(|span| times.cover(span.times));
+            self.summary.spans.push(Span { key: None, rows, times, pure: false });
+            return;
+        }
+        for span in section {
+            let key = span.key.map(|id| self.list(id));
+            self.summary.spans.push(Span { key, ..span });
+        }
+    }
+
+    /// The index in the summary's keys of a seen key.
+    fn list(&mut self, id: u32) -> u32 {
+        let index = &mut self.listed[id as usize];
+        if *index == NO_KEY {
+            *index = self.summary.keys.len() as u32;
+            self.summary.keys.push(self.seen.key(id).into());
+        }
+        *index
+    }
+}
+
+fn is_float(events: &Events) -> bool {
+    match events.times.data_type() {
+        arrow::datatypes::DataType::Dictionary(_, values) => values.is_floating(),
+        other => other.is_floating(),
+    }
+}
+
+/// The least and greatest time in `rows`.
+fn extent(times: &RawTimes, rows: Range<usize>) -> Interval {
+    if let (Raw::Narrow(values), None) = (&times.values, &times.nulls) {
+        let cover = |(min, max): (i64, i64), &time: &i64| (min.min(time), max.max(time));
+        let (min, max) = values[rows].iter().fold((i64::MAX, i64::MIN), cover);
+        return Interval { min: min.into(), max: max.into() };
+    }
+    let mut extent = Interval::EMPTY;
+    rows.filter_map(|row| times.get(row)).for_each(|t| extent.cover(Interval { min: t, max: t }));
+    extent
+}
