@@ -15,7 +15,7 @@ use sqllogictest::{Normalizer, Record, Runner, StatementExpect};
 use engine::DuckDb;
 
 #[derive(Debug, thiserror::Error)]
-enum Error {
+pub enum Error {
     #[error("usage: sqltest --extension FILE --python INTERPRETER FILE_OR_FOLDER...")]
     Usage,
     #[error("cannot start {}: {cause}", .python.display())]
