@@ -1,0 +1,207 @@
+//! A group's next version while it is being put together.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use lance::Dataset;
+
+use crate::entry::{Entry, check_name};
+use crate::manifest::Manifest;
+use crate::pin::{self, Selector};
+use crate::storage::{concurrently, guarded};
+use crate::{Error, LanceGroup, Member, MemberSource, Result, ResultExt};
+
+pub(super) struct Draft {
+    /// The latest version, on which the commit builds.
+    pub base: LanceGroup,
+    /// The version that the entries started from: the base, or the one being restored.
+    pub origin: LanceGroup,
+    pub manifest: Manifest,
+    /// The members that this edit pinned, even if at the version they had.
+    pub pinned: HashMap<String, Arc<Dataset>>,
+}
+
+impl Draft {
+    pub fn new(base: LanceGroup) -> Self {
+        let manifest = base.manifest().clone();
+        Self { origin: base.clone(), base, manifest, pinned: HashMap::new() }
+    }
+
+    /// The draft as a group that can be queried.
+    pub fn snapshot(&self) -> LanceGroup {
+        let (table, version) = (self.base.table().clone(), self.base.version() + 1);
+        let group = LanceGroup::assemble(table, version, self.manifest.clone());
+        self.pinned.iter().for_each(|(name, dataset)| group.remember(name, dataset.clone()));
+        group
+    }
+
+    pub fn member(&self, name: &str) -> Result<&Member> {
+        match self.manifest.get(name) {
+            Some(Entry::Member(member)) => Ok(member),
+            _ => Err(self.missing("member", name)),
+        }
+    }
+
+    /// A member's dataset at the pin that it has in the draft.
+    pub async fn dataset(&self, name: &str) -> Result<Arc<Dataset>> {
+        self.member(name)?;
+        match self.pinned.get(name) {
+            Some(dataset) => Ok(dataset.clone()),
+            None => self.origin.dataset(name).await,
+        }
+    }
+
+    /// Fails unless a new entry can be called `name`.
+    pub fn check_free(&self, entry_type: &str, name: &str) -> Result<()> {
+        check_name(entry_type, name)?;
+        match self.manifest.get(name) {
+            Some(taken) => Err(Error::AlreadyExists {
+                object: format!("{} '{name}' in group '{}'", taken.entry_type(), self.base.name()),
+                remedy: "drop it first, or choose another name".into(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub fn add(&mut self, entry: Entry) -> Result<()> {
+        self.check_free(entry.entry_type(), entry.name())?;
+        self.manifest.put(entry);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, name: &str) -> Result<()> {
+        self.pinned.remove(name);
+        if self.manifest.remove(name) { Ok(()) } else { Err(self.missing("entry", name)) }
+    }
+
+    /// Puts `member` in, pinned at `dataset`.
+    pub async fn pin(&mut self, mut member: Member, dataset: Arc<Dataset>) -> Result<()> {
+        pin::pin_at(&mut member, &dataset).await?;
+        self.put_pinned(member, dataset);
+        Ok(())
+    }
+
+    /// Pins each source, as a new member or in place of the one with its name.
+    pub async fn pin_sources(&mut self, sources: Vec<MemberSource>) -> Result<()> {
+        let wanted = sources.iter().map(|it| (it.name.as_str(), Selector::from(it))).collect();
+        let datasets = self.select(wanted).await?;
+        for (source, dataset) in sources.into_iter().zip(datasets) {
+            let mut member = self.member(&source.name).cloned().unwrap_or_default();
+            let uri = self.base.location().stored_form(&source.uri)?;
+            if member.uri != uri {
+                (member.uri, member.namespace, member.state.protected) = (uri, None, false);
+            }
+            pin::pin_at(&mut member, &dataset).await?;
+            let member = Member {
+                name: source.name,
+                description: source.description,
+                kind: Member::LANCE_DATASET.into(),
+                tag: source.tag,
+                protect: source.protect.unwrap_or(true),
+                ..member
+            };
+            self.put_pinned(member, dataset);
+        }
+        Ok(())
+    }
+
+    pub async fn repin(&mut self, names: Option<&[String]>) -> Result<()> {
+        let members: Vec<Member> = match names {
+            Some(names) => {
+                let usable = |member: &Member| member.check_usable().map(|()| member.clone());
+                names.iter().map(|name| usable(self.member(name)?)).collect::<Result<_>>()?
+            }
+            None => self.members().filter(|it| it.check_usable().is_ok()).cloned().collect(),
+        };
+        let datasets =
+            self.select(members.iter().map(|it| (&*it.name, latest(it))).collect()).await?;
+        for (member, dataset) in members.into_iter().zip(datasets) {
+            self.pin(member, dataset).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn restore(&mut self, version: u64) -> Result<()> {
+        let table = self.base.table().at_version(version).boxed().await?;
+        let old = LanceGroup::read(table).boxed().await?;
+        self.pinned.clear();
+        let members: Vec<_> = old.members().filter(|it| it.state.fingerprint.is_some()).collect();
+        for member in members {
+            let dataset = old.dataset(&member.name).await;
+            let dataset = dataset.context(|| format!("version {version} cannot be restored"))?;
+            self.pinned.insert(member.name.clone(), dataset);
+        }
+        self.manifest = old.manifest().clone();
+        self.origin = old;
+        Ok(())
+    }
+
+    /// Fails unless the member is pinned at its latest version, so that the new pin holds the
+    /// same rows.
+    pub async fn migrate_field_ids(&mut self, name: &str) -> Result<()> {
+        let member = self.member(name)?.clone();
+        let pinned = self.dataset(name).await?;
+        if pinned.manifest().uses_non_reusable_field_ids() {
+            return Ok(());
+        }
+        let (storage, folder) = (self.base.storage(), self.base.location());
+        folder.resolve(&member.uri)?.check_atomic_commits()?;
+        let mut dataset = pin::select(storage, folder, latest(&member)).boxed().await?;
+        // An earlier try may have migrated the dataset and then lost the race for the group.
+        let is_only_migrated = dataset.manifest().uses_non_reusable_field_ids()
+            && dataset.version_id() == pinned.version_id() + 1;
+        if dataset.version_id() != pinned.version_id() && !is_only_migrated {
+            return Err(Error::invalid(
+                format!("member '{name}'"),
+                format!(
+                    "is pinned at version {}, but its dataset is at version {}",
+                    pinned.version_id(),
+                    dataset.version_id()
+                ),
+                "re-pin it first",
+            ));
+        }
+        let migrated = guarded(dataset.migrate_to_non_reusable_field_ids().boxed()).await;
+        migrated.context(|| format!("turning on stable field ids for member '{name}'"))?;
+        self.pin(member, Arc::new(dataset)).await
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.manifest.entries().filter_map(|entry| match entry {
+            Entry::Member(member) => Some(member),
+            _ => None,
+        })
+    }
+
+    pub fn put_pinned(&mut self, member: Member, dataset: Arc<Dataset>) {
+        self.pinned.insert(member.name.clone(), dataset);
+        self.manifest.put(Entry::Member(member));
+    }
+
+    /// Opens what each named member asks for. Members that ask alike share one dataset.
+    async fn select(&self, wanted: Vec<(&str, Selector<'_>)>) -> Result<Vec<Arc<Dataset>>> {
+        let (storage, folder) = (self.base.storage(), self.base.location());
+        let (mut positions, mut tasks) = (HashMap::new(), Vec::new());
+        for &(name, selector) in &wanted {
+            positions.entry(selector).or_insert_with(|| {
+                let task = async move {
+                    let dataset = pin::select(storage, folder, selector).boxed().await;
+                    dataset.map(Arc::new).context(|| format!("pinning member '{name}'"))
+                };
+                tasks.push(task.boxed());
+                tasks.len() - 1
+            });
+        }
+        let datasets = concurrently(tasks).await?;
+        Ok(wanted.iter().map(|(_, selector)| datasets[positions[selector]].clone()).collect())
+    }
+
+    fn missing(&self, entry_type: &'static str, name: &str) -> Error {
+        self.manifest.missing(entry_type, name, &format!("group '{}'", self.base.name()))
+    }
+}
+
+fn latest(member: &Member) -> Selector<'_> {
+    Selector { uri: &member.uri, branch: member.branch.as_deref(), version: None, tag: None }
+}

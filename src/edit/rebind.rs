@@ -1,0 +1,180 @@
+//! Keeps relationships and views on the same columns when their members are re-pinned.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry as MapEntry;
+
+use futures::FutureExt;
+
+use super::draft::Draft;
+use crate::entry::{Entry, JoinState};
+use crate::options::JoinOptions;
+use crate::pin::{Binding, Fate, Lineage};
+use crate::{Error, Member, Relationship, Result};
+
+/// A place in the options that names a column.
+#[derive(Clone, Copy)]
+enum Slot {
+    LeftKey(usize),
+    RightKey(usize),
+    LeftTime,
+    RightTime,
+}
+
+struct ColumnUse {
+    member: String,
+    slot: Slot,
+    name: String,
+}
+
+impl Draft {
+    /// Follows renamed columns, refuses replaced ones unless `by_name`, and records the columns
+    /// of each entry that is new or whose members moved.
+    pub(super) async fn rebind(&mut self, by_name: bool) -> Result<()> {
+        let is_affected = |entry: &&Entry| {
+            let uses = column_uses(entry);
+            !uses.is_empty()
+                && (self.origin.manifest().get(entry.name()) != Some(entry)
+                    || uses.iter().any(|it| self.moved(&it.member).is_some()))
+        };
+        let affected: Vec<Entry> = self.manifest.entries().filter(is_affected).cloned().collect();
+        let mut lineages = HashMap::new();
+        for mut entry in affected {
+            self.follow(&mut entry, &mut lineages, by_name).boxed().await?;
+            let mut columns = Vec::new();
+            for ColumnUse { member, name, .. } in column_uses(&entry) {
+                // Validation names a member that is missing or broken, and says who needs it.
+                let Ok(dataset) = self.dataset(&member).await else { continue };
+                let binding = Binding::of(&member, &name, &dataset);
+                columns.extend(binding.filter(|binding| !columns.contains(binding)));
+            }
+            if let Some((_, state)) = parts(&mut entry) {
+                state.columns = columns;
+            }
+            self.manifest.put(entry);
+        }
+        Ok(())
+    }
+
+    /// A member before and after, if its pin moved.
+    pub(super) fn moved(&self, name: &str) -> Option<(&Member, &Member)> {
+        match (self.origin.manifest().get(name)?, self.manifest.get(name)?) {
+            (Entry::Member(old), Entry::Member(new)) if !old.has_pin_of(new) => Some((old, new)),
+            _ => None,
+        }
+    }
+
+    async fn follow(
+        &self,
+        entry: &mut Entry,
+        lineages: &mut HashMap<String, Lineage>,
+        by_name: bool,
+    ) -> Result<()> {
+        // A column that the entry did not name before is the user's choice among the new ones.
+        let before = self.origin.manifest().get(entry.name()).map(column_uses).unwrap_or_default();
+        let mut uses = column_uses(entry);
+        uses.retain(|it| {
+            before.iter().any(|old| (&old.member, &old.name) == (&it.member, &it.name))
+        });
+        let user = format!("{} '{}'", entry.entry_type(), entry.name());
+        let Some((options, state)) = parts(entry) else { return Ok(()) };
+        for ColumnUse { member, slot, name } in uses {
+            let Some(pins) = self.moved(&member) else { continue };
+            let lineage = match lineages.entry(member.clone()) {
+                MapEntry::Occupied(known) => known.into_mut(),
+                MapEntry::Vacant(place) => {
+                    let (storage, folder) = (self.base.storage(), self.base.location());
+                    let new = self.dataset(&member).await?;
+                    place.insert(Lineage::between(storage, folder, pins, new).boxed().await?)
+                }
+            };
+            let binding = match &lineage.old {
+                Some(old) => Binding::of(&member, &name, old),
+                None => {
+                    state.columns.iter().find(|it| it.member == member && it.name == name).cloned()
+                }
+            };
+            let Some(binding) = binding else { continue };
+            match lineage.trace(&binding).boxed().await? {
+                Fate::Kept(path) if path != name => rename(options, slot, path),
+                Fate::Kept(_) => {}
+                _ if by_name => {}
+                fate => return Err(refusal(&user, &binding, &fate)),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn refusal(user: &str, column: &Binding, fate: &Fate) -> Error {
+    const REBIND: &str = "pass rebind => true to use the column that has this name now";
+    let (problem, remedy) = match fate {
+        Fate::Retyped(new) => (format!("was cast from {} to {new}", column.data_type), REBIND),
+        Fate::Replaced => ("was dropped and re-added, so it is another column".into(), REBIND),
+        Fate::Unproven => (
+            "has an unproven identity, since cleanup removed the versions between the pins".into(),
+            REBIND,
+        ),
+        Fate::Dropped | Fate::Kept(_) => {
+            ("was dropped".into(), "drop or redefine what uses it, or keep the old pin")
+        }
+    };
+    let Binding { name, member, .. } = column;
+    Error::invalid(
+        format!("column '{name}' of member '{member}', which {user} uses,"),
+        problem,
+        remedy,
+    )
+}
+
+/// The columns that an entry's own options name.
+fn column_uses(entry: &Entry) -> Vec<ColumnUse> {
+    let (options, left, rights, has_times) = match entry {
+        Entry::Relationship(it) if it.is_understood() => {
+            let has_times = it.kind == Relationship::TEMPORAL_ASOF;
+            (&it.options, &it.left, std::slice::from_ref(&it.right), has_times)
+        }
+        Entry::View(it) if it.is_understood() => (&it.options, &it.base, &*it.include, false),
+        _ => return Vec::new(),
+    };
+    let mut uses = Vec::new();
+    let mut add = |member: &str, slot, name: &str| {
+        uses.push(ColumnUse { member: member.to_string(), slot, name: name.to_string() });
+    };
+    for (at, key) in options.left_keys().iter().enumerate() {
+        add(left, Slot::LeftKey(at), key);
+    }
+    if has_times || options.left_time.is_some() {
+        add(left, Slot::LeftTime, options.left_time_column());
+    }
+    for right in rights {
+        for (at, key) in options.right_keys().iter().enumerate() {
+            add(right, Slot::RightKey(at), key);
+        }
+        if has_times || options.right_time.is_some() {
+            add(right, Slot::RightTime, options.right_time_column());
+        }
+    }
+    uses
+}
+
+fn parts(entry: &mut Entry) -> Option<(&mut JoinOptions, &mut JoinState)> {
+    match entry {
+        Entry::Relationship(it) => Some((&mut it.options, &mut it.state)),
+        Entry::View(it) => Some((&mut it.options, &mut it.state)),
+        _ => None,
+    }
+}
+
+fn rename(options: &mut JoinOptions, slot: Slot, name: String) {
+    let (mut left, mut right) = (options.left_keys().to_vec(), options.right_keys().to_vec());
+    match slot {
+        Slot::LeftTime => return options.left_time = Some(name),
+        Slot::RightTime => return options.right_time = Some(name),
+        Slot::LeftKey(at) => left[at] = name,
+        Slot::RightKey(at) => right[at] = name,
+    }
+    options.right_by = (right != left).then_some(right);
+    if options.by.is_some() {
+        options.by = Some(left);
+    }
+}

@@ -1,0 +1,74 @@
+//! Refuses a change that would leave a relationship or view dangling or ill-typed.
+//!
+//! Only what the change touches is checked, so one broken entry does not freeze the group.
+
+use std::collections::HashSet;
+
+use futures::FutureExt;
+
+use crate::entry::Entry;
+use crate::{LanceGroup, Relationship, Result, ResultExt, View, query};
+
+pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
+    let (old, new) = (before.manifest(), after.manifest());
+    let differs = |name: &str| match (old.get(name), new.get(name)) {
+        (Some(Entry::Member(old)), Some(Entry::Member(new))) => !old.has_pin_of(new),
+        (Some(old), Some(new)) => old != new && old.definition() != new.definition(),
+        (old, new) => old.is_some() != new.is_some(),
+    };
+    let blame = |entry_type: &str, name: &str| match differs(name) {
+        true => format!("{entry_type} '{name}' is not valid"),
+        false => format!("the change would break {entry_type} '{name}'"),
+    };
+
+    let relationships: Vec<_> = after
+        .relationships()
+        .filter(|it| differs(&it.name) || differs(&it.left) || differs(&it.right))
+        .collect();
+    for relationship in relationships {
+        let checked = check_relationship(after, relationship).await;
+        checked.context(|| blame("relationship", &relationship.name))?;
+    }
+
+    // A view that names no relationship depends on all that link its members.
+    let changed =
+        before.relationships().chain(after.relationships()).filter(|it| differs(&it.name));
+    let relinked: HashSet<&str> = changed.flat_map(|it| [&*it.left, &*it.right]).collect();
+    let is_affected = |view: &&View| {
+        differs(&view.name)
+            || view.relationships.iter().any(|name| differs(name))
+            || view.member_names().any(|name| differs(name) || relinked.contains(name))
+    };
+    let views: Vec<_> = after.views().filter(is_affected).collect();
+    for view in views {
+        let Err(error) = check_view(after, view).await else { continue };
+        // One that could not be read before, say for a relationship of an unknown type, may stay
+        // so, as long as what it names exists.
+        let was_unreadable = !differs(&view.name) && check_view(before, view).await.is_err();
+        let loses_a_name = check_names(before, view).is_ok() && check_names(after, view).is_err();
+        if !was_unreadable || loses_a_name {
+            return Err(error).context(|| blame("view", &view.name));
+        }
+    }
+    Ok(())
+}
+
+/// Of a type that we do not know, only the members can be checked.
+pub(crate) async fn check_relationship(group: &LanceGroup, it: &Relationship) -> Result<()> {
+    if it.is_understood() {
+        return query::check_relationship(group, it).boxed().await;
+    }
+    let mut sides = [&it.left, &it.right].into_iter().filter(|side| !side.is_empty());
+    sides.try_for_each(|side| group.member(side).map(drop))
+}
+
+/// Of a type that we do not know, only the names can be checked.
+pub(crate) async fn check_view(group: &LanceGroup, view: &View) -> Result<()> {
+    check_names(group, view)?;
+    if view.is_understood() { query::check_view(group, view).boxed().await } else { Ok(()) }
+}
+
+fn check_names(group: &LanceGroup, view: &View) -> Result<()> {
+    view.member_names().try_for_each(|name| group.member(name).map(drop))?;
+    view.relationships.iter().try_for_each(|name| group.relationship(name).map(drop))
+}

@@ -1,0 +1,194 @@
+//! The one way to Lance datasets, so that access rules and credentials always apply.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lance::Dataset;
+use lance::dataset::WriteParams;
+use lance::dataset::builder::DatasetBuilder;
+use lance::dataset::refs::{Ref, TagContents, tag_path};
+use lance::session::Session;
+use lance_io::object_store::{ObjectStore, ObjectStoreParams, StorageOptionsAccessor};
+use object_store::path::Path;
+
+use crate::location::Location;
+use crate::{Context, Error, Result};
+
+/// The cap on each of Lance's two caches.
+const CACHE_BYTES: usize = 256 << 20;
+
+/// How many datasets or files one call works on at a time.
+const CONCURRENCY: usize = 16;
+
+/// The folders of a dataset, each of which could be a link to elsewhere.
+const DATASET_FOLDERS: &[&str] =
+    &["data", "_versions", "_deletions", "_indices", "_transactions", "_refs/tags", "tree"];
+
+/// A context and Lance's caches. One serves one snapshot: some of the caches are keyed by URI and
+/// version alone, and would outlive a dataset that is deleted and created again.
+#[derive(Clone)]
+pub(crate) struct Storage {
+    pub context: Context,
+    session: Arc<Session>,
+}
+
+impl Storage {
+    pub fn new(context: &Context) -> Self {
+        let session = Session::new(CACHE_BYTES, CACHE_BYTES, Arc::default());
+        Self { context: context.clone(), session: Arc::new(session) }
+    }
+
+    /// The object store that holds `location`, and its path there.
+    pub async fn store(&self, location: &Location) -> Result<(Arc<ObjectStore>, Path)> {
+        self.context.access.check_location(location)?;
+        let (uri, params) = (location.to_string(), self.store_params());
+        let registry = self.session.store_registry();
+        Ok(ObjectStore::from_uri_and_params(registry, &uri, &params).boxed().await?)
+    }
+
+    /// Opens a version, or the latest, of a branch, or of main. `None` if there is no such thing.
+    pub async fn open(
+        &self,
+        location: &Location,
+        branch: Option<&str>,
+        version: Option<u64>,
+    ) -> Result<Option<Dataset>> {
+        self.check_folders(location)?;
+        let builder = DatasetBuilder::from_uri(location.to_string())
+            .with_store_params(self.store_params())
+            .with_session(self.session.clone());
+        let builder = match (branch, version) {
+            (Some(branch), _) => builder.with_branch(branch, version),
+            (None, Some(version)) => builder.with_version(version),
+            (None, None) => builder,
+        };
+        let dataset = found(builder.load().boxed()).await?;
+        if let Some(dataset) = &dataset {
+            self.check_files(location, dataset)?;
+        }
+        Ok(dataset)
+    }
+
+    /// What a tag of the dataset at `location` points at, without opening the dataset.
+    pub async fn tag(&self, location: &Location, name: &str) -> Result<Option<TagContents>> {
+        let (store, root) = self.store(location).await?;
+        found(TagContents::from_path(&tag_path(&root, name), &store).boxed()).await
+    }
+
+    /// The settings for any write to `location`.
+    pub fn write_params(&self, location: &Location) -> Result<WriteParams> {
+        location.check_atomic_commits()?;
+        self.check_folders(location)?;
+        Ok(WriteParams {
+            store_params: Some(self.store_params()),
+            session: Some(self.session.clone()),
+            auto_cleanup: None,
+            skip_auto_cleanup: true,
+            ..WriteParams::default()
+        })
+    }
+
+    fn store_params(&self) -> ObjectStoreParams {
+        let options = &self.context.storage_options;
+        let accessor = || Arc::new(StorageOptionsAccessor::with_static_options(options.clone()));
+        ObjectStoreParams {
+            storage_options_accessor: (!options.is_empty()).then(accessor),
+            ..ObjectStoreParams::default()
+        }
+    }
+
+    fn check_folders(&self, location: &Location) -> Result<()> {
+        let access = &self.context.access;
+        if !access.is_restricted() {
+            return Ok(());
+        }
+        access.check_location(location)?;
+        DATASET_FOLDERS.iter().try_for_each(|name| access.check_location(&location.join(name)))
+    }
+
+    /// A dataset's manifest can place its files anywhere, as a shallow clone's does.
+    fn check_files(&self, location: &Location, dataset: &Dataset) -> Result<()> {
+        let access = &self.context.access;
+        if !access.is_restricted() {
+            return Ok(());
+        }
+        let manifest = dataset.manifest();
+        let own = match &manifest.branch {
+            Some(branch) => location.join("tree").join(branch),
+            None => location.clone(),
+        };
+        let mut data_folders = std::collections::HashMap::from([(None, own.join("data"))]);
+        for (id, base) in &manifest.base_paths {
+            let root = Location::parse(&base.path)?;
+            self.check_folders(&root)?;
+            data_folders
+                .insert(Some(*id), if base.is_dataset_root { root.join("data") } else { root });
+        }
+        for file in manifest.fragments.iter().flat_map(|fragment| &fragment.files) {
+            if let Some(folder) = data_folders.get(&file.base_id) {
+                access.check_location(&folder.join(&file.path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Another version of an open dataset. `None` if there is no such version.
+pub(crate) async fn checkout(
+    dataset: &Dataset,
+    branch: Option<&str>,
+    version: u64,
+) -> Result<Option<Dataset>> {
+    let reference = Ref::Version(branch.map(str::to_string), Some(version));
+    found(dataset.checkout_version(reference).boxed()).await
+}
+
+/// The numbers of the versions on a dataset's branch, in order.
+pub(crate) async fn versions(dataset: &Dataset) -> Result<Vec<u64>> {
+    let listed = dataset.version_refs().boxed().await?;
+    let mut versions: Vec<u64> = listed.iter().map(|listed| listed.version).collect();
+    versions.sort_unstable();
+    Ok(versions)
+}
+
+/// Runs a call into Lance, which may panic on a damaged file.
+pub(crate) async fn guarded<T>(call: BoxFuture<'_, lance::Result<T>>) -> Result<T> {
+    match AssertUnwindSafe(call).catch_unwind().await {
+        Ok(result) => Ok(result?),
+        Err(_) => Err(Error::invalid("a Lance file", "is corrupt", "restore it from a backup")),
+    }
+}
+
+/// Runs a call into Lance, turning each of its ways to say "not found" into `None`.
+pub(crate) async fn found<T>(call: BoxFuture<'_, lance::Result<T>>) -> Result<Option<T>> {
+    use lance::Error::{DatasetNotFound, NotFound, RefNotFound, VersionNotFound};
+    match guarded(call).await {
+        Err(Error::Lance(error))
+            if matches!(
+                *error,
+                DatasetNotFound { .. }
+                    | NotFound { .. }
+                    | RefNotFound { .. }
+                    | VersionNotFound { .. }
+            ) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// Runs `tasks` a few at a time and gives their results in order, or the first error.
+pub(crate) async fn concurrently<T>(tasks: Vec<BoxFuture<'_, Result<T>>>) -> Result<Vec<T>> {
+    let mut waiting = tasks.into_iter();
+    let mut running: futures::stream::FuturesOrdered<_> =
+        waiting.by_ref().take(CONCURRENCY).collect();
+    let mut results = Vec::new();
+    while let Some(result) = futures::StreamExt::next(&mut running).await {
+        results.push(result?);
+        running.extend(waiting.next());
+    }
+    Ok(results)
+}
