@@ -15,7 +15,7 @@ def test_an_old_dataset_reads_as_pylance_reads_it(con, data, tmp_path, name, row
     con.execute("CALL lance_group_create(?)", [str(tmp_path)])
     con.execute("CALL lance_group_add_member(?, 'old', 'old.lance')", [str(tmp_path)])
 
-    found = con.execute("FROM lance_group_scan(?, 'old')", [str(tmp_path)]).to_arrow_table()
+    found = con.sql(f"FROM lance_group_scan('{tmp_path}', 'old')").to_arrow_table()
 
     assert found.num_rows == rows
     assert found.to_pylist() == lance.dataset(member).to_table().to_pylist()

@@ -1,0 +1,123 @@
+//! One call of a SQL function: its arguments, and the connection it came from.
+
+use std::collections::HashMap;
+
+use lance_group::options::Value;
+use lance_group::{At, Context, Edit, Error, LanceGroup, Result};
+
+use super::{Function, Host, Table};
+
+/// The arguments of a call, by parameter name. An argument that is NULL counts as not given.
+#[derive(Clone)]
+pub struct Call {
+    function: &'static Function,
+    arguments: Vec<(&'static str, Value)>,
+    /// What the calling connection allows and offers.
+    pub host: Host,
+}
+
+impl Call {
+    /// A call of `function`, with its positional and named arguments alike.
+    pub fn new(
+        function: &'static Function,
+        arguments: Vec<(&'static str, Value)>,
+        host: Host,
+    ) -> Self {
+        Self { function, arguments, host }
+    }
+
+    /// Binds the call, as its function says.
+    pub async fn bind(self) -> Result<Table> {
+        (self.function.bind)(self).await
+    }
+
+    /// The argument called `name`, if it was given.
+    pub fn value(&self, name: &str) -> Option<&Value> {
+        let found = self.arguments.iter().find(|(given, _)| *given == name);
+        found.map(|(_, value)| value).filter(|value| **value != Value::Null)
+    }
+
+    /// The argument called `name`, if it was given, read by a method such as [`Value::unsigned`].
+    pub fn optional<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Value, &str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.value(name).map(|value| read(value, name)).transpose()
+    }
+
+    /// Like [`Self::optional`], for an argument that must be given.
+    pub fn required<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Value, &str) -> Result<T>,
+    ) -> Result<T> {
+        self.optional(name, read)?.ok_or_else(|| {
+            let Function { name: function, doc, positional, .. } = self.function;
+            let remedy = if positional.contains(&name) {
+                format!("it cannot be NULL in {function}({}). {doc}", positional.join(", "))
+            } else {
+                format!("add {name} => ... to the call")
+            };
+            Error::invalid(function, format!("needs a value for '{name}'"), remedy)
+        })
+    }
+
+    /// A required argument, as text.
+    pub fn text(&self, name: &str) -> Result<String> {
+        self.required(name, Value::text)
+    }
+
+    /// `options`, after `set` was called with each of `names` that was given.
+    pub fn options<T>(
+        &self,
+        mut options: T,
+        names: &[&str],
+        set: fn(&mut T, &str, &Value) -> Result<()>,
+    ) -> Result<T> {
+        for name in names {
+            if let Some(value) = self.value(name) {
+                set(&mut options, name, value)?;
+            }
+        }
+        Ok(options)
+    }
+
+    /// The `storage_options` argument and the connection's file access rules.
+    pub fn context(&self) -> Result<Context> {
+        let options = self.optional("storage_options", storage_options)?.unwrap_or_default();
+        Ok(Context { storage_options: options, access: self.host.access.clone() })
+    }
+
+    /// The group version that the call asks for.
+    pub fn at(&self) -> Result<At> {
+        self.options(At::Latest, At::NAMES, At::set)
+    }
+
+    /// Opens the argument `group`, as the parameters of [`super::READ`] say.
+    pub async fn open_group(&self) -> Result<LanceGroup> {
+        LanceGroup::open_at(&self.text("group")?, self.at()?, &self.context()?).await
+    }
+
+    /// An empty edit of the argument `group`, as the parameters of [`super::WRITE`] say.
+    pub fn edit(&self) -> Result<Edit> {
+        self.options(Edit::new(&self.text("group")?, &self.context()?), Edit::NAMES, Edit::set)
+    }
+}
+
+/// The values may be secrets, so no error here repeats one.
+fn storage_options(value: &Value, name: &str) -> Result<HashMap<String, String>> {
+    let refused = |problem: &str| {
+        let remedy = "write it as MAP {'aws_region': 'eu-west-1', 'allow_http': 'true'}";
+        Error::invalid(format!("'{name}'"), problem, remedy)
+    };
+    let Value::Map(entries) = value else { return Err(refused("is not a map")) };
+    let given = entries.iter().filter(|(_, value)| *value != Value::Null);
+    given
+        .map(|(key, value)| match value {
+            Value::Text(text) | Value::Number(text) => Ok((key.clone(), text.clone())),
+            Value::Bool(flag) => Ok((key.clone(), flag.to_string())),
+            _ => Err(refused(&format!("has a value for '{key}' that is not text"))),
+        })
+        .collect()
+}

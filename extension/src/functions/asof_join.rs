@@ -1,0 +1,26 @@
+//! `lance_group_asof_join`
+
+use futures::FutureExt;
+use lance_group::options::{JoinOptions, Value};
+use lance_group::{JoinRequest, Result};
+
+use super::stream::{self, FILTER};
+use crate::declare::{Call, Function, READ, Table};
+
+pub static FUNCTION: Function = Function {
+    name: "lance_group_asof_join",
+    doc: "Joins each row of the left member with the right member's row that is closest in time.",
+    positional: &["group"],
+    named: &[&["left", "right", "relationship"], JoinOptions::NAMES, READ, FILTER],
+    bind: |call| bind(call).boxed(),
+};
+
+async fn bind(call: Call) -> Result<Table> {
+    let request = JoinRequest {
+        left: call.optional("left", Value::text)?,
+        right: call.optional("right", Value::text)?,
+        relationship: call.optional("relationship", Value::text)?,
+        options: call.options(JoinOptions::default(), JoinOptions::NAMES, JoinOptions::set)?,
+    };
+    stream::of_one(&call, |group| group.asof_join(request)).await
+}

@@ -1,0 +1,56 @@
+//! The SQL functions. Nouns list or read, and verbs commit.
+
+mod add_member;
+mod add_relationship;
+mod add_view;
+mod apply;
+mod asof_join;
+mod commit;
+mod create;
+mod drop;
+mod expire;
+mod history;
+mod import;
+mod list;
+mod listings;
+mod migrate_field_ids;
+mod repin;
+mod restore;
+mod scan;
+mod spec;
+mod tag;
+mod verify;
+mod stream;
+mod view;
+
+use crate::declare::Function;
+
+/// Every function that `LOAD` registers.
+pub static ALL: &[&Function] = &[
+    &listings::MEMBERS,
+    &listings::RELATIONSHIPS,
+    &listings::VIEWS,
+    &listings::MANIFEST,
+    &spec::FUNCTION,
+    &list::FUNCTION,
+    &scan::FUNCTION,
+    &view::FUNCTION,
+    &asof_join::FUNCTION,
+    &create::FUNCTION,
+    &add_member::FUNCTION,
+    &add_relationship::FUNCTION,
+    &add_view::FUNCTION,
+    &drop::FUNCTION,
+    &repin::FUNCTION,
+    &apply::FUNCTION,
+    &import::FUNCTION,
+    &history::HISTORY,
+    &history::DIFF,
+    &verify::VERIFY,
+    &verify::COLUMNS,
+    &tag::FUNCTION,
+    &restore::FUNCTION,
+    &expire::FUNCTION,
+    &migrate_field_ids::FUNCTION,
+];
+

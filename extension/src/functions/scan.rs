@@ -1,0 +1,20 @@
+//! `lance_group_scan`
+
+use futures::FutureExt;
+use lance_group::Result;
+
+use super::stream::{self, FILTER};
+use crate::declare::{Call, Function, READ, Table};
+
+pub static FUNCTION: Function = Function {
+    name: "lance_group_scan",
+    doc: "Reads a member at its pinned version.",
+    positional: &["group", "member"],
+    named: &[READ, FILTER],
+    bind: |call| bind(call).boxed(),
+};
+
+async fn bind(call: Call) -> Result<Table> {
+    let member = call.text("member")?;
+    stream::of_any(&call, move |group| group.scan(&member)).await
+}

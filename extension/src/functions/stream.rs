@@ -1,0 +1,37 @@
+//! What the functions that stream a member's rows have in common.
+
+use lance_group::options::Value;
+use lance_group::{Groups, LanceGroup, Query, Result};
+
+use crate::declare::{Call, Table};
+
+/// Their named parameter.
+pub const FILTER: &[&str] = &["filter"];
+
+/// The rows of `query` in the call's group that pass its filter.
+pub async fn of_one(call: &Call, query: impl FnOnce(&LanceGroup) -> Query) -> Result<Table> {
+    let filter = call.optional("filter", Value::text)?;
+    Ok(Table::Plan(filtered(query(&call.open_group().await?), filter.as_deref()).plan().await?))
+}
+
+/// Like [`of_one`], where the call may also name a list of groups or a glob pattern.
+pub async fn of_any(
+    call: &Call,
+    query: impl Fn(&LanceGroup) -> Query + Send + Sync + 'static,
+) -> Result<Table> {
+    let (names, context) = (call.required("group", Value::texts)?, call.context()?);
+    let is_list = matches!(call.value("group"), Some(Value::List(_)));
+    if !is_list && !Groups::is_pattern(&names[0], &context).await? {
+        return of_one(call, query).await;
+    }
+    let (filter, at) = (call.optional("filter", Value::text)?, call.at()?);
+    let groups = Groups::find(&names, &context).await?;
+    Ok(Table::Union(groups.plan(at, move |group| filtered(query(group), filter.as_deref())).await?))
+}
+
+fn filtered(query: Query, filter: Option<&str>) -> Query {
+    match filter {
+        Some(filter) => query.filter(filter),
+        None => query,
+    }
+}

@@ -1,0 +1,21 @@
+//! The Lance Group extension for DuckDB: arguments in, Arrow out.
+//!
+//! - [`functions`] declares each SQL function once, in the terms of [`declare`].
+//! - [`columns`] recasts Arrow data in the types that DuckDB has.
+//! - [`runtime`] runs asynchronous work for DuckDB's threads.
+//! - [`v1`] speaks DuckDB's stable C API, and holds all `unsafe` code.
+
+#![deny(unsafe_code)]
+
+mod columns;
+mod declare;
+mod functions;
+mod import;
+mod runtime;
+#[allow(unsafe_code)]
+mod v1;
+
+/// Decoding allocates large buffers on one thread and frees them on another, which the system
+/// allocator answers with page faults. The host's own allocations are not affected.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
