@@ -4,6 +4,7 @@ Every engine answers with the sum of the left's `v0` and then, for each right ta
 matches and the sum of each value.
 """
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from .measure import Job
 from .tables import Table
 from .workloads import Slice, Workload
 
-EXTENSION = Path(__file__).resolve().parents[1] / "build/release/lance_group.duckdb_extension"
+BUILT = Path(__file__).resolve().parents[1] / "build/release/lance_group.duckdb_extension"
+# Naming another file lets two builds be compared.
+EXTENSION = Path(os.environ.get("LANCE_GROUP_EXTENSION", BUILT)).resolve()
 
 
 def _text(value: object) -> str:

@@ -38,7 +38,7 @@ def polars_query(job: Job) -> Query:
             in_range = pl.col("timestamp").is_between(start, stop, closed="left")
             frame = frame.filter(pl.col("key") == only["key"], in_range)
         if job["categorical"]:
-            frame = frame.with_columns(pl.col("key").cast(pl.Categorical))
+            frame = frame.with_columns(pl.col(pl.String).cast(pl.Categorical))
         return frame if table["ordered"] else frame.sort("timestamp")
 
     def query() -> list[Any]:

@@ -94,7 +94,8 @@ def run_workload(workload: Workload, engines: list[str], runs: int, folder: Path
     result = Result(workload)
     expected = expected_answer(workload, folder)
     for engine in engines:
-        if engine != "ours" and not workload.peers:
+        # A scan of everything says nothing about a slice.
+        if (engine != "ours" and not workload.peers) or (engine == "scan" and workload.only):
             continue
         _warm(workload, folder, "lance" if engine in ("ours", "scan") else "parquet")
         if engine == "ours":

@@ -66,6 +66,7 @@ PEAK_OF_QUERY = """
 import sys, duckdb
 con = duckdb.connect(config={"allow_unsigned_extensions": True, "threads": 2})
 con.load_extension(sys.argv[1])
+con.execute("SET enable_progress_bar = false")
 print(*set(con.execute(sys.argv[2]).fetchone()))
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """

@@ -17,7 +17,7 @@ def import_file(con, group, member, path):
     """Imports `path`, and returns the member's column names and its number of rows."""
     con.execute("CALL lance_group_import(?, ?, ?)", [str(group), member, str(path)])
     scan = con.sql(f"FROM lance_group_scan('{group}', '{member}')")
-    return scan.columns, scan.count("*").fetchone()[0]
+    return scan.columns, len(scan)
 
 
 def join(con, group, columns, options):
@@ -141,7 +141,7 @@ def test_trades_get_the_published_quotes(con, group, data, answer, exact):
     ours = join(con, group, columns, options)
 
     def read(name):
-        return pd.read_csv(folder / name, parse_dates=["time"], float_precision="round_trip")
+        return pd.read_csv(folder / name, parse_dates=["time"])
 
     def rows(frame):
         return [tuple(None if pd.isna(v) else v for v in row) for row in frame.to_numpy()]

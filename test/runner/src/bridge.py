@@ -36,7 +36,7 @@ def main() -> None:
     connection = duckdb.connect(
         config={"allow_unsigned_extensions": True, "autoinstall_known_extensions": False}
     )
-    connection.execute("SET python_enable_replacements = false")
+    connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
     for extension in sys.argv[1:]:
         connection.load_extension(extension)
     for line in sys.stdin:
