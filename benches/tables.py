@@ -5,6 +5,7 @@ Every table has `key`, `timestamp` and float32 values `v0`, `v1`... No right tab
 2^-24 below one, so their sums are exact in a double and answers can be compared for equality.
 """
 
+import fcntl
 import itertools
 import shutil
 import sys
@@ -63,13 +64,15 @@ class Table:
     def path(self, folder: Path, suffix: str) -> Path:
         """The table's "lance" or "parquet" copy in `folder`, written on first use."""
         path = folder / "data" / f"{self.name}.{suffix}"
-        if not path.exists():
-            print(f"generating {path}", file=sys.stderr)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name(f"partial-{path.name}")
-            shutil.rmtree(partial, ignore_errors=True)
-            self._write(partial)
-            partial.rename(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.with_name(f".{path.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                print(f"generating {path}", file=sys.stderr)
+                partial = path.with_name(f"partial-{path.name}")
+                shutil.rmtree(partial, ignore_errors=True)
+                self._write(partial)
+                partial.rename(path)
         return path
 
     def _write(self, path: Path) -> None:
