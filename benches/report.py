@@ -18,7 +18,7 @@ NOUNS = {"seconds": "time", "peak_bytes": "memory", "read_bytes": "bytes read"}
 def _size(count: float) -> str:
     if count >= 1_000 * MB:
         return f"{count / (1_000 * MB):.1f} GB"
-    return f"{count / MB:.0f} MB" if count >= 10 * MB else f"{count / MB:.2g} MB"
+    return f"{count / MB:.3g} MB" if count >= MB else f"{count / 1_000:.3g} kB"
 
 
 def _cost(cost: Cost | None) -> str:
