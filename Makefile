@@ -12,7 +12,7 @@ DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSIO
 SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
 .PHONY: help release demo shell test test-rust test-sql test-smoke test-python test-real lint \
-	format bench clean
+	soak format bench bench-kernel clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -46,6 +46,9 @@ test-real: env-venv release ## Check against public recordings (DATA=folder; see
 	$(if $(DATA),,$(error pass DATA=folder; test/real/README.md says what it must hold))
 	$(VENV)/python -m pytest test/real --data="$(DATA)"
 
+soak: env-venv release ## Run the races, kills, disk faults and damaged files in full
+	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest test/python/test_faults.py
+
 lint: env-venv ## Check with rustfmt, ruff, mypy and clippy
 	cargo fmt --all --check
 	$(VENV)/ruff format --check
@@ -60,6 +63,9 @@ format: env-venv ## Format the Rust and Python sources
 bench: env-venv release ## Measure beside Polars and DuckDB (B=workloads ENGINES= RUNS= CHART=file.svg)
 	@$(VENV)/python -m benches $(B) $(if $(ENGINES),--engines $(ENGINES)) \
 		$(if $(RUNS),--runs $(RUNS)) $(if $(CHART),--chart "$(CHART)")
+
+bench-kernel: ## Measure the kernel alone with Criterion
+	$(CARGO) bench --workspace --locked --bench kernel
 
 clean: ## Remove build/, and keep the shared cache
 	rm -rf build
