@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use futures::FutureExt;
 use lance::Dataset;
@@ -60,6 +60,8 @@ struct Snapshot {
     uri: String,
     version: u64,
     manifest: Manifest,
+    /// The names of the relationships, by their right member.
+    incoming: OnceLock<HashMap<String, Vec<String>>>,
     datasets: Mutex<HashMap<String, Arc<OnceCell<Arc<Dataset>>>>>,
 }
 
@@ -86,7 +88,8 @@ impl LanceGroup {
     pub(crate) fn assemble(table: Table, version: u64, manifest: Manifest) -> Self {
         let name = manifest.header().map_or_else(|| table.folder.name(), |row| row.name.clone());
         let uri = table.folder.to_string();
-        Self(Arc::new(Snapshot { table, name, uri, version, manifest, datasets: Mutex::default() }))
+        let (incoming, datasets) = (OnceLock::new(), Mutex::default());
+        Self(Arc::new(Snapshot { table, name, uri, version, manifest, incoming, datasets }))
     }
 
     /// The name in the manifest, or else the folder's.
@@ -125,6 +128,18 @@ impl LanceGroup {
         })
     }
 
+    /// The relationships whose right side is `member`, found without going through the others.
+    pub fn relationships_to(&self, member: &str) -> impl Iterator<Item = &Relationship> {
+        let incoming = self.0.incoming.get_or_init(|| {
+            let mut incoming: HashMap<_, Vec<_>> = HashMap::new();
+            for Relationship { name, right, .. } in self.relationships() {
+                incoming.entry(right.clone()).or_default().push(name.clone());
+            }
+            incoming
+        });
+        incoming.get(member).into_iter().flatten().filter_map(|name| self.relationship(name).ok())
+    }
+
     /// The views, in the order in which they were added.
     pub fn views(&self) -> impl Iterator<Item = &View> {
         self.manifest().entries().filter_map(|entry| match entry {
@@ -135,10 +150,7 @@ impl LanceGroup {
 
     /// The member called `name`.
     pub fn member(&self, name: &str) -> Result<&Member> {
-        match self.manifest().get(name) {
-            Some(Entry::Member(member)) => Ok(member),
-            _ => Err(self.missing("member", name)),
-        }
+        self.manifest().member(name).ok_or_else(|| self.missing("member", name))
     }
 
     /// The relationship called `name`.

@@ -11,6 +11,7 @@ use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::refs::{Ref, TagContents, tag_path};
 use lance::session::Session;
 use lance_io::object_store::{ObjectStore, ObjectStoreParams, StorageOptionsAccessor};
+use lance_table::format::Fragment;
 use object_store::path::Path;
 
 use crate::location::Location;
@@ -151,6 +152,29 @@ pub(crate) async fn versions(dataset: &Dataset) -> Result<Vec<u64>> {
     let mut versions: Vec<u64> = listed.iter().map(|listed| listed.version).collect();
     versions.sort_unstable();
     Ok(versions)
+}
+
+/// Fails unless the data files just written to `data` have their full size. Lance's writer for
+/// local disks ignores a failure of a file's last write.
+pub(crate) async fn check_written(
+    store: &ObjectStore,
+    data: &Path,
+    fragments: &[Fragment],
+) -> Result<()> {
+    if !store.is_local() {
+        return Ok(());
+    }
+    for file in fragments.iter().flat_map(|fragment| &fragment.files) {
+        let size = store.size(&data.clone().join(&*file.path)).await?;
+        if let Some(expected) = file.file_size_bytes.get().filter(|it| it.get() != size) {
+            return Err(Error::invalid(
+                format!("the data file '{}'", file.path),
+                format!("could not be written: only {size} of {expected} bytes arrived"),
+                "check that the disk has space, and try again",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Runs a call into Lance, which may panic on a damaged file.

@@ -19,7 +19,7 @@ impl Draft {
         let mut to_pin = Vec::new();
         for source in &spec.members {
             let source = source.normalized()?;
-            match self.member(&source.name).ok().filter(|old| self.keeps_pin(old, &source)) {
+            match self.manifest.member(&source.name).filter(|old| self.keeps_pin(old, &source)) {
                 Some(old) => {
                     let protect = source.protect.unwrap_or(true);
                     let member = Member { description: source.description, protect, ..old.clone() };

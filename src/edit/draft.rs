@@ -37,10 +37,7 @@ impl Draft {
     }
 
     pub fn member(&self, name: &str) -> Result<&Member> {
-        match self.manifest.get(name) {
-            Some(Entry::Member(member)) => Ok(member),
-            _ => Err(self.missing("member", name)),
-        }
+        self.manifest.member(name).ok_or_else(|| self.missing("member", name))
     }
 
     /// A member's dataset at the pin that it has in the draft.
@@ -87,7 +84,7 @@ impl Draft {
         let wanted = sources.iter().map(|it| (it.name.as_str(), Selector::from(it))).collect();
         let datasets = self.select(wanted).await?;
         for (source, dataset) in sources.into_iter().zip(datasets) {
-            let mut member = self.member(&source.name).cloned().unwrap_or_default();
+            let mut member = self.manifest.member(&source.name).cloned().unwrap_or_default();
             let uri = self.base.location().stored_form(&source.uri)?;
             if member.uri != uri {
                 (member.uri, member.namespace, member.state.protected) = (uri, None, false);

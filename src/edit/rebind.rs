@@ -43,6 +43,9 @@ impl Draft {
             let mut columns = Vec::new();
             for ColumnUse { member, name, .. } in column_uses(&entry) {
                 // Validation names a member that is missing or broken, and says who needs it.
+                if self.manifest.member(&member).is_none() {
+                    continue;
+                }
                 let Ok(dataset) = self.dataset(&member).await else { continue };
                 let binding = Binding::of(&member, &name, &dataset);
                 columns.extend(binding.filter(|binding| !columns.contains(binding)));

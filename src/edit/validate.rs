@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use futures::FutureExt;
 
 use crate::entry::Entry;
-use crate::{LanceGroup, Relationship, Result, ResultExt, View, query};
+use crate::{Error, LanceGroup, Relationship, Result, View, query};
 
 pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
     let (old, new) = (before.manifest(), after.manifest());
@@ -16,9 +16,17 @@ pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<
         (Some(old), Some(new)) => old != new && old.definition() != new.definition(),
         (old, new) => old.is_some() != new.is_some(),
     };
-    let blame = |entry_type: &str, name: &str| match differs(name) {
-        true => format!("{entry_type} '{name}' is not valid"),
-        false => format!("the change would break {entry_type} '{name}'"),
+    let refusal = |entry_type: &str, name: &str, error: Error| {
+        let entry = format!("{entry_type} '{name}'");
+        let cause = match error {
+            Error::Context { context, cause } if context == entry => cause,
+            other => Box::new(other),
+        };
+        let context = match differs(name) {
+            true => format!("{entry} is not valid"),
+            false => format!("the change would break {entry}"),
+        };
+        Error::Context { context, cause }
     };
 
     let relationships: Vec<_> = after
@@ -27,7 +35,7 @@ pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<
         .collect();
     for relationship in relationships {
         let checked = check_relationship(after, relationship).await;
-        checked.context(|| blame("relationship", &relationship.name))?;
+        checked.map_err(|error| refusal("relationship", &relationship.name, error))?;
     }
 
     // A view that names no relationship depends on all that link its members.
@@ -47,7 +55,7 @@ pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<
         let was_unreadable = !differs(&view.name) && check_view(before, view).await.is_err();
         let loses_a_name = check_names(before, view).is_ok() && check_names(after, view).is_err();
         if !was_unreadable || loses_a_name {
-            return Err(error).context(|| blame("view", &view.name));
+            return Err(refusal("view", &view.name, error));
         }
     }
     Ok(())

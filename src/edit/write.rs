@@ -116,7 +116,7 @@ impl MemberWrite {
     /// The member to write, and whether it is in the group already with that dataset.
     fn target(&self, draft: &Draft) -> Result<(Member, bool)> {
         let (name, folder) = (&self.name, draft.base.location());
-        let old = draft.member(name).ok();
+        let old = draft.manifest.member(name);
         match old {
             Some(_) if self.mode == WriteMode::Create => {
                 return Err(Error::AlreadyExists {
@@ -253,6 +253,9 @@ async fn stage(
         (Operation::Overwrite { schema, fragments, .. }, _) => (schema, fragments),
         (other, _) => return Err(Error::Internal(format!("a write became a {}", other.name()))),
     };
+    let (store, root) = storage.store(location).await?;
+    let data = latest.as_ref().map_or_else(|| root.join("data"), |latest| latest.data_dir());
+    storage::check_written(&store, &data, &fragments).await?;
     // Lance numbers at commit the fragments whose id is 0.
     fragments.iter_mut().for_each(|fragment| fragment.id = 0);
     Ok(Staged { location: location.clone(), schema, fragments })

@@ -83,8 +83,8 @@ impl Commit {
                 change: change.kind.as_str(),
                 member: self
                     .group
+                    .manifest()
                     .member(&change.name)
-                    .ok()
                     .filter(|_| change.entry_type == "member"),
             })
             .filter(|row| !implied(row.entry_type, row.change))

@@ -11,9 +11,11 @@ use lance::dataset::transaction::{Operation, Transaction};
 use lance_core::datatypes::Schema;
 use lance_io::object_store::ObjectStore;
 use lance_table::format::Fragment;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use crate::pin::{layout_digest, transaction_id};
+use crate::storage::check_written;
 use crate::{Error, Result};
 
 const KEY: &str = "lance_group.checksum";
@@ -27,6 +29,7 @@ pub(super) async fn seal(
     if let Operation::Overwrite { schema, fragments, .. } = &mut transaction.operation
         && let Some(path) = sole_file(fragments, data)
     {
+        check_written(store, data, fragments).await?;
         let sum = checksum(&transaction.uuid, schema, fragments, &store.read_one_all(&path).await?);
         schema.metadata.insert(KEY.to_string(), sum);
     }
@@ -56,7 +59,8 @@ pub(super) async fn verified(dataset: &Dataset, store: &ObjectStore) -> Result<O
         return Err(corrupt());
     }
     let memory = ObjectStore::memory();
-    memory.put(&path, &bytes).await?;
+    // Lance's own `put` would keep a 5 MiB upload buffer for as long as the group is open.
+    memory.inner.put(&path, bytes.into()).await.map_err(lance::Error::from)?;
     Ok(Some(dataset.with_object_store(Arc::new(memory), None)))
 }
 

@@ -17,7 +17,7 @@ use arrow::array::RecordBatch;
 pub(crate) use table::{MESSAGE_PROPERTY, Table};
 
 use crate::entry::{Entry, Header};
-use crate::{Error, Result};
+use crate::{Error, Member, Result};
 
 /// The most members, relationships, views and unknown entries that one group holds.
 pub(crate) const MAX_ENTRIES: usize = 100_000;
@@ -68,6 +68,14 @@ impl Manifest {
     /// The member, relationship or view called `name`.
     pub fn get(&self, name: &str) -> Option<&Entry> {
         self.at(*self.by_name.get(name)?)
+    }
+
+    /// The member called `name`. Unlike a group's own lookup, a miss costs nothing.
+    pub fn member(&self, name: &str) -> Option<&Member> {
+        match self.get(name)? {
+            Entry::Member(member) => Some(member),
+            _ => None,
+        }
     }
 
     pub fn header(&self) -> Option<&Header> {
