@@ -1,0 +1,33 @@
+//! `lance_group_history` and `lance_group_diff`
+
+use futures::FutureExt;
+use lance_group::options::Value;
+use lance_group::{At, LanceGroup, Result};
+
+use crate::declare::{Call, Function, READ, Table};
+
+pub static HISTORY: Function = Function {
+    name: "lance_group_history",
+    doc: "Lists a group's versions, with the time, message, tags and changes of each.",
+    positional: &["group"],
+    named: &[READ],
+    bind: |call| {
+        async move { Ok(Table::Rows(call.open_group().await?.history_table().await?)) }.boxed()
+    },
+};
+
+pub static DIFF: Function = Function {
+    name: "lance_group_diff",
+    doc: "Lists the entries and columns that differ between two versions of a group.",
+    positional: &["group", "from_version", "to_version"],
+    named: &[&["storage_options"]],
+    bind: |call| diff(call).boxed(),
+};
+
+async fn diff(call: Call) -> Result<Table> {
+    let from = call.required("from_version", Value::unsigned)?;
+    let to = call.required("to_version", Value::unsigned)?;
+    let group =
+        LanceGroup::open_at(&call.text("group")?, At::Version(from), &call.context()?).await?;
+    Ok(Table::Rows(group.diff_table(to).await?))
+}
