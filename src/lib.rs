@@ -1,0 +1,36 @@
+//! Lance Group pins the versions of many Lance datasets together, records how they relate in
+//! time, and serves views that align them.
+
+mod access;
+mod context;
+mod edit;
+mod entry;
+mod error;
+mod filter;
+mod group;
+mod history;
+mod listing;
+mod location;
+mod manifest;
+mod many;
+pub mod options;
+mod pin;
+mod query;
+mod read;
+mod spec;
+mod storage;
+mod summary;
+mod verify;
+
+pub use access::Access;
+pub use context::Context;
+pub use edit::{Commit, Edit, WriteMode};
+pub use entry::{Member, MemberSource, Relationship, View};
+pub use error::{Error, Result, ResultExt, nearest_name};
+pub use group::{At, LanceGroup};
+pub use history::{Change, ChangeKind, Expiry, GroupTag, Retention};
+pub use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
+pub use many::{Groups, UnionCursor, UnionExecution, UnionPlan};
+pub use query::{Align, Cursor, Execution, JoinRequest, Plan, Query, Resources};
+pub use spec::Spec;
+pub use verify::Finding;

@@ -1,0 +1,8 @@
+//! Tests of the Rust API. They share one binary, because each binary links all of Lance.
+
+mod commits;
+mod edit;
+mod fixtures;
+mod join;
+mod spec;
+mod summary;
