@@ -148,6 +148,11 @@ impl Location {
         }
     }
 
+    /// Whether this is a local file, as opposed to a folder or nothing.
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::Local(path) if path.is_file())
+    }
+
     /// Fails if two writers here could overwrite each other's commits.
     pub fn check_atomic_commits(&self) -> Result<()> {
         match self {

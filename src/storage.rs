@@ -57,6 +57,13 @@ impl Storage {
         version: Option<u64>,
     ) -> Result<Option<Dataset>> {
         self.check_folders(location)?;
+        if location.is_file() {
+            return Err(Error::invalid(
+                format!("'{location}'"),
+                "is a file, not a Lance dataset",
+                "import it, or give a dataset's folder",
+            ));
+        }
         let builder = DatasetBuilder::from_uri(location.to_string())
             .with_store_params(self.store_params())
             .with_session(self.session.clone());

@@ -139,7 +139,10 @@ async fn file_problem(
     size: Option<u64>,
 ) -> Result<Option<String>> {
     let store = dataset.object_store(base).boxed().await?;
-    Ok(match (found(store.size(&path).boxed()).await, size) {
+    let actual = found(store.size(&path).boxed()).await;
+    let path =
+        if store.is_local() { lance_io::local::to_local_path(&path) } else { path.to_string() };
+    Ok(match (actual, size) {
         (Ok(None), _) => Some(format!("file '{path}' is missing")),
         (Ok(Some(actual)), Some(size)) if actual != size => Some(format!(
             "file '{path}' is truncated or corrupt: it has {actual} bytes, not {size}"

@@ -129,9 +129,7 @@ impl Run {
                     "it is at version {version}, so add to it or choose another folder"
                 ),
             }),
-            (_, 0) if matches!(&self.folder, Location::Local(path) if path.is_file()) => Err(
-                Error::invalid(object, "cannot be created, since that is a file", "name a folder"),
-            ),
+            (_, 0) => base.table().check_not_a_dataset(),
             _ => Ok(()),
         }
     }

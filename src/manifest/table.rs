@@ -42,6 +42,10 @@ impl Table {
     pub async fn locate(folder: Location, context: &Context) -> Result<Self> {
         let storage = Storage::new(context);
         let (store, path) = storage.store(&folder).await?;
+        if folder.is_file() {
+            let object = format!("'{folder}'");
+            return Err(Error::invalid(object, "is a file, not a group", "give a group's folder"));
+        }
         Ok(Self { storage, folder, store, path, dataset: None })
     }
 
@@ -166,6 +170,18 @@ impl Table {
         Ok(Some((table, written)))
     }
 
+    /// Fails if the folder is itself a Lance dataset, which is easily given in a group's place.
+    pub fn check_not_a_dataset(&self) -> Result<()> {
+        match &self.folder {
+            Location::Local(path) if path.join("_versions").is_dir() => Err(Error::invalid(
+                format!("'{}'", self.folder),
+                "is a Lance dataset, not a group",
+                "create a group in another folder and add the dataset as a member",
+            )),
+            _ => Ok(()),
+        }
+    }
+
     pub fn location(&self) -> Location {
         self.folder.join(MANIFEST_TABLE)
     }
@@ -220,12 +236,8 @@ impl Table {
     /// Names the groups nearby, since the cause is most often a slip in the path.
     fn explain_absence(&self) -> Error {
         let Location::Local(path) = &self.folder else { return self.no_group() };
-        if path.join("_versions").is_dir() {
-            return Error::invalid(
-                format!("'{}'", self.folder),
-                "is a Lance dataset, not a group",
-                "create a group and add the dataset as a member",
-            );
+        if let Err(error) = self.check_not_a_dataset() {
+            return error;
         }
         let parent = if path.is_dir() { Some(path.as_path()) } else { path.parent() };
         let allowed = |parent: &&std::path::Path| {
@@ -238,7 +250,7 @@ impl Table {
             .map(|entry| entry.path().display().to_string())
             .collect();
         groups.sort();
-        if groups.is_empty() {
+        if groups.is_empty() && parent == path {
             return self.no_group();
         }
         Error::not_found("group", &self.folder, format!("'{}'", parent.display()), groups)

@@ -23,6 +23,8 @@ pub(super) struct Node {
     pub line: usize,
     /// An alias shares its anchor's content.
     pub content: Rc<Content>,
+    /// Whether it is `<<` without quotes, which as a key merges in other mappings.
+    is_merge: bool,
 }
 
 pub(super) enum Content {
@@ -109,8 +111,9 @@ impl Builder {
                 self.count(size, line)?;
                 let is_null = style == ScalarStyle::Plain
                     && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
+                let is_merge = style == ScalarStyle::Plain && text == "<<";
                 let content = if is_null { Content::Null } else { Content::Scalar(text.into()) };
-                (Node { line, content: Rc::new(content) }, size, anchor)
+                (Node { line, content: Rc::new(content), is_merge }, size, anchor)
             }
             Event::Alias(anchor) => {
                 let (node, size) = self.anchors.get(&anchor).cloned().ok_or_else(|| {
@@ -132,7 +135,11 @@ impl Builder {
                     true => Content::Map(pairs(&open.children)?),
                     false => Content::List(open.children),
                 };
-                (Node { line: open.line, content: Rc::new(content) }, size, open.anchor)
+                (
+                    Node { line: open.line, content: Rc::new(content), is_merge: false },
+                    size,
+                    open.anchor,
+                )
             }
             _ => return Ok(()),
         };
@@ -189,9 +196,9 @@ fn pairs(children: &[Node]) -> Result<Vec<Pair>> {
         if !keys.insert(text.as_str()) {
             return Err(error_at(key.line, format!("has the duplicate key '{text}'"), "keep one"));
         }
-        match (text.as_str(), &*value.content) {
-            ("<<", Content::List(sources)) => merged.extend(sources),
-            ("<<", Content::Map(_)) => merged.push(value),
+        match (key.is_merge, &*value.content) {
+            (true, Content::List(sources)) => merged.extend(sources),
+            (true, Content::Map(_)) => merged.push(value),
             _ => {
                 pairs.push(Pair { key: text.as_str().into(), line: key.line, value: value.clone() })
             }
