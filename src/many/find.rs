@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
 
 use futures::{FutureExt, TryStreamExt};
 use glob::{MatchOptions, Pattern};
@@ -128,7 +127,7 @@ async fn subfolders(storage: &Storage, folder: &Location) -> Result<Vec<String>>
     storage.context.access.check_location(folder)?;
     let listed = match folder {
         Location::Local(path) => {
-            let path = Arc::<Path>::from(path.as_path());
+            let path = path.clone();
             tokio::task::spawn_blocking(move || local_subfolders(&path)).await?
         }
         Location::Remote(_) => remote_subfolders(storage, folder).await,
@@ -148,7 +147,8 @@ fn local_subfolders(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in entries {
         let entry = entry?;
-        if !entry.file_type()?.is_file() && entry.path().is_dir() {
+        let kind = entry.file_type()?;
+        if kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
             names.extend(entry.file_name().into_string());
         }
     }
