@@ -24,17 +24,20 @@ enum Order {
     Shuffled,
 }
 
-const SHAPES: [(Order, u32); 3] = [(Order::KeyAndTime, 4), (Order::Time, 1000), (Order::Shuffled, 1000)];
+const SHAPES: [(Order, u32); 3] =
+    [(Order::KeyAndTime, 4), (Order::Time, 1000), (Order::Shuffled, 1000)];
 
 fn events(rows: usize, keys: u32, order: Order) -> Events {
     let mut rng = StdRng::seed_from_u64(rows as u64);
-    let mut rows: Vec<(u32, i64)> = (0..rows).map(|_| (rng.random_range(0..keys), rng.random_range(0..1 << 40))).collect();
+    let mut rows: Vec<(u32, i64)> =
+        (0..rows).map(|_| (rng.random_range(0..keys), rng.random_range(0..1 << 40))).collect();
     match order {
         Order::KeyAndTime => rows.sort_unstable(),
         Order::Time => rows.sort_unstable_by_key(|&(_, time)| time),
         Order::Shuffled => {}
     }
-    let keys = StringArray::from_iter_values(rows.iter().map(|(key, _)| format!("session_{key:04}")));
+    let keys =
+        StringArray::from_iter_values(rows.iter().map(|(key, _)| format!("session_{key:04}")));
     let times = Int64Array::from_iter_values(rows.iter().map(|&(_, time)| time));
     Events { times: Arc::new(times), keys: vec![Arc::new(keys)] }
 }
@@ -48,7 +51,9 @@ fn kernel(criterion: &mut Criterion) {
         group.throughput(Throughput::Elements((LEFT_ROWS + RIGHT_ROWS) as u64));
         for direction in [Direction::Backward, Direction::Nearest] {
             let rule = Rule { direction, ..Rule::default() };
-            group.bench_function(direction.as_str(), |bench| bench.iter(|| asof(&axis, rule, &left, &right).unwrap()));
+            group.bench_function(direction.as_str(), |bench| {
+                bench.iter(|| asof(&axis, rule, &left, &right).unwrap())
+            });
         }
 
         group.throughput(Throughput::Elements(RIGHT_ROWS as u64));
@@ -62,7 +67,9 @@ fn kernel(criterion: &mut Criterion) {
 
         let matches = asof(&axis, Rule::default(), &left, &right).unwrap();
         group.throughput(Throughput::Elements(LEFT_ROWS as u64));
-        group.bench_function("plan_gather", |bench| bench.iter(|| Gather::new(black_box(&matches), 2048, 1 << 16)));
+        group.bench_function("plan_gather", |bench| {
+            bench.iter(|| Gather::new(black_box(&matches), 2048, 1 << 16))
+        });
         group.finish();
     }
 }

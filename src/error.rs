@@ -46,6 +46,8 @@ pub enum Error {
     #[error(transparent)]
     Temporal(#[from] lance_temporal::Error),
     #[error(transparent)]
+    Page(#[from] lance_group_pages::Error),
+    #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
     #[error(transparent)]
     Io(#[from] std::io::Error),

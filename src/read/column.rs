@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_empty_array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
@@ -51,6 +51,17 @@ impl Column {
             array = json::convert_lance_json_to_arrow(&batch)?.column(0).clone();
         }
         self.conform(array)
+    }
+
+    /// Consecutive values as one array. Some of them may be dictionaries where others are not.
+    pub(super) fn concatenated(&self, mut arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
+        if arrays.len() <= 1 {
+            return Ok(arrays.pop().unwrap_or_else(|| new_empty_array(self.field.data_type())));
+        }
+        if arrays.iter().any(|array| array.data_type() != arrays[0].data_type()) {
+            arrays = arrays.into_iter().map(|array| self.conform(array)).collect::<Result<_>>()?;
+        }
+        super::concatenated(&arrays)
     }
 
     /// `array` in exactly the type that is handed out.

@@ -1,4 +1,4 @@
-//! Decodes a column straight from a data file, with Lance's decoder, on the calling thread.
+//! Decodes a column straight from a data file, on the calling thread.
 //!
 //! Lance's own readers hand I/O and decoding to other threads. Staying on one keeps each block in
 //! that core's cache from the read to the join, and leaves the engine in charge of parallelism.
@@ -14,13 +14,15 @@ use lance_core::cache::LanceCache;
 use lance_core::datatypes::{Field as LanceField, Schema};
 use lance_encoding::EncodingsIo;
 use lance_encoding::decoder::{
-    DecodeBatchScheduler, DecoderConfig, FilterExpression, PageEncoding, PageInfo,
+    DecodeBatchScheduler, DecoderConfig, FilterExpression, PageInfo,
     create_decode_stream,
 };
-use lance_encoding::format::metadata::{MiniBlockLayout, page_layout::Layout};
+use lance_encoding::format::metadata::MiniBlockLayout;
 use lance_file::LanceEncodingsIo;
 use lance_file::reader::{CachedFileMetadata, FileReader};
 use lance_file::versions::reader_projection_from_field_ids;
+use lance_group_pages::{Index, Page, mini_blocks};
+use tokio::sync::OnceCell;
 
 use super::local::LocalFile;
 use super::{Column, Form, Reader, concatenated, count};
@@ -35,6 +37,8 @@ pub(super) struct DataFile {
     column_indices: BTreeMap<u32, u32>,
     io: Arc<dyn EncodingsIo>,
     pages: Arc<LanceCache>,
+    /// For each of the file's columns, the index of each plain page that has been read from.
+    indexes: Vec<Vec<OnceCell<Index>>>,
 }
 
 impl DataFile {
@@ -55,16 +59,17 @@ impl DataFile {
         let path = reader.dataset.data_dir().join(file.path.as_str());
         let store = reader.dataset.object_store(None).await?;
         let scheduler = reader.scheduler().await?;
-        let local = store.has_direct_local_paths().then(|| LocalFile::new(&path));
         let opening = async {
+            let local = store.has_direct_local_paths().then(|| LocalFile::open(&path)).transpose()?;
             let opened = match &local {
                 Some(local) => scheduler.open_reader(Arc::new(local.clone())),
                 None => scheduler.open_file(&path, &file.file_size_bytes).await?,
             };
             let metadata = FileReader::read_all_metadata(&opened).await?;
-            lance::Result::Ok((opened, metadata))
+            lance::Result::Ok((local, opened, metadata))
         };
-        let (opened, metadata) = opening.await.context(|| format!("data file '{}'", file.path))?;
+        let (local, opened, metadata) =
+            opening.await.context(|| format!("data file '{}'", file.path))?;
         let indices = file.fields.iter().zip(file.column_indices.iter());
         let indices = indices.filter(|(_, index)| **index >= 0);
         let column_indices: BTreeMap<_, _> = indices.map(|(&id, &at)| (id as u32, at as u32)).collect();
@@ -73,7 +78,9 @@ impl DataFile {
             let problem = "has fewer columns than its manifest lists";
             return Err(Error::invalid(object, problem, "restore the dataset from a copy"));
         }
+        let cells = |pages: &[PageInfo]| pages.iter().map(|_| OnceCell::new()).collect();
         Ok(Self {
+            indexes: metadata.column_infos.iter().map(|column| cells(&column.page_infos)).collect(),
             metadata,
             column_indices,
             io: match local {
@@ -110,19 +117,62 @@ impl DataFile {
             let problem = "has fewer rows than its manifest lists";
             return Err(Error::invalid("a data file", problem, "restore the dataset from a copy"));
         }
-        let mut pages = self.leaves(column).flatten();
-        if form == Form::Compact && column.is_plain_text() && pages.all(|p| dictionary(p).is_some()) {
-            let values = Box::new(column.field.data_type().clone());
-            let coded = DataType::Dictionary(Box::new(DataType::Int32), values);
-            let mut field = LanceField::try_from(&Field::new(column.field.name(), coded, true))?;
-            field.id = column.stored.fields[0].id;
-            let schema = Schema { fields: vec![field], metadata: Default::default() };
-            // Lance refuses indices of another width, which the plain read below takes.
-            if let Ok(array) = self.decode(&schema, ranges).await {
-                return Ok(array);
+        let field = &column.stored.fields[0];
+        let index = self.column_indices.get(&(field.id as u32)).map(|&index| index as usize);
+        let compact = form == Form::Compact && column.is_plain_text();
+        let Some(index) = index.filter(|_| compact || column.field.data_type().is_primitive()) else {
+            return column.decode(self.decode(&column.stored, ranges).await?);
+        };
+
+        // Each page of a column has an encoding of its own.
+        let (mut arrays, mut start) = (Vec::new(), 0);
+        let pages = self.metadata.column_infos[index].page_infos.iter();
+        for (page, cell) in pages.zip(&self.indexes[index]) {
+            let all = start..start + page.num_rows;
+            start = all.end;
+            let from = ranges.partition_point(|range| range.end <= all.start);
+            let rows = ranges[from..].iter().take_while(|range| range.start < all.end);
+            let rows: Vec<_> = rows.map(|rows| rows.start.max(all.start)..rows.end.min(all.end)).collect();
+            if rows.is_empty() || all.is_empty() {
+                continue;
             }
+            arrays.push(match Page::new(page, column.field.data_type()) {
+                Some(plain) => self.decode_plain(plain, cell, all.start, &rows).await?,
+                None if compact && dictionary(page).is_some() => self.decode_coded(column, &rows).await?,
+                None => column.decode(self.decode(&column.stored, &rows).await?)?,
+            });
         }
-        column.decode(self.decode(&column.stored, ranges).await?)
+        column.concatenated(arrays)
+    }
+
+    /// Decodes `rows` of a page that starts at row `first`.
+    async fn decode_plain(
+        &self,
+        page: Page<'_>,
+        index: &OnceCell<Index>,
+        first: u64,
+        rows: &[Range<u64>],
+    ) -> Result<ArrayRef> {
+        let load = || async {
+            Result::<_>::Ok(page.index(&self.io.submit_single(page.index_bytes(), first).await?)?)
+        };
+        let index = index.get_or_try_init(load).await?;
+        let rows: Vec<_> = rows.iter().map(|rows| rows.start - first..rows.end - first).collect();
+        let buffers = self.io.submit_request(index.requests(&rows), first).await?;
+        Ok(page.decode(index, &rows, &buffers)?)
+    }
+
+    /// Decodes `rows` of a page of text that has a dictionary, keeping that.
+    async fn decode_coded(&self, column: &Column, rows: &[Range<u64>]) -> Result<ArrayRef> {
+        let values = Box::new(column.field.data_type().clone());
+        let coded = DataType::Dictionary(Box::new(DataType::Int32), values);
+        let mut field = LanceField::try_from(&Field::new(column.field.name(), coded, true))?;
+        field.id = column.stored.fields[0].id;
+        match self.decode(&Schema { fields: vec![field], metadata: Default::default() }, rows).await {
+            Ok(array) => Ok(array),
+            // Lance refuses indices of another width here, and takes them in a plain read.
+            Err(_) => self.decode(&column.stored, rows).await,
+        }
     }
 
     async fn decode(&self, schema: &Schema, ranges: &[Range<u64>]) -> Result<ArrayRef> {
@@ -166,9 +216,5 @@ impl DataFile {
 
 /// The layout of a page whose values are indices into a dictionary.
 fn dictionary(page: &PageInfo) -> Option<&MiniBlockLayout> {
-    let PageEncoding::Structural(page) = &page.encoding else { return None };
-    match &page.layout {
-        Some(Layout::MiniBlockLayout(layout)) if layout.dictionary.is_some() => Some(layout),
-        _ => None,
-    }
+    mini_blocks(page).filter(|layout| layout.dictionary.is_some())
 }

@@ -2,7 +2,7 @@
 //! over many files needs few.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -20,30 +20,27 @@ const BLOCK_BYTES: u64 = 4096;
 pub(super) struct LocalFile {
     path: Path,
     on_disk: String,
+    length: u64,
 }
 
 impl LocalFile {
-    pub fn new(path: &Path) -> Self {
-        Self { path: path.clone(), on_disk: lance_io::local::to_local_path(path) }
+    pub fn open(path: &Path) -> object_store::Result<Self> {
+        let on_disk = lance_io::local::to_local_path(path);
+        let file = Self { path: path.clone(), on_disk, length: 0 };
+        let length = std::fs::metadata(&file.on_disk).map_err(|error| file.failed(error))?.len();
+        Ok(Self { length, ..file })
     }
 
     fn read(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
-        let mut file = File::open(&self.on_disk)?;
-        let length = file.metadata()?.len();
-        if ranges.iter().any(|range| range.start > range.end || range.end > length) {
-            let problem = "the file is shorter than its metadata says; restore it from a copy";
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, problem));
+        let file = File::open(&self.on_disk)?;
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.length) {
+            return Err(too_short());
         }
         let mut buffers = Vec::with_capacity(ranges.len());
         let close = |a: &Range<u64>, b: &Range<u64>| (a.end..=a.end + BLOCK_BYTES).contains(&b.start);
         for group in ranges.chunk_by(close) {
             let (start, end) = (group[0].start, group[group.len() - 1].end);
-            let mut bytes = Vec::with_capacity((end - start) as usize);
-            file.seek(SeekFrom::Start(start))?;
-            if (&mut file).take(end - start).read_to_end(&mut bytes)? as u64 != end - start {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            let bytes = Bytes::from(bytes);
+            let bytes = Bytes::from(read_at(&file, start, (end - start) as usize)?);
             let part = |range: &Range<u64>| (range.start - start) as usize..(range.end - start) as usize;
             buffers.extend(group.iter().map(|range| bytes.slice(part(range))));
         }
@@ -57,6 +54,35 @@ impl LocalFile {
         }
         object_store::Error::Generic { store: "local", source: format!("{path}: {error}").into() }
     }
+}
+
+/// Reads into memory that is not cleared first, with one system call as a rule.
+#[cfg(unix)]
+fn read_at(file: &File, start: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let offset = start + bytes.len() as u64;
+        match rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), offset) {
+            Ok(0) => return Err(too_short()),
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes)
+}
+
+#[cfg(not(unix))]
+fn read_at(mut file: &File, start: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    io::Seek::seek(&mut file, io::SeekFrom::Start(start))?;
+    io::Read::read_exact(&mut file, &mut bytes)?;
+    Ok(bytes)
+}
+
+fn too_short() -> io::Error {
+    let problem = "the file is shorter than its metadata says; restore it from a copy";
+    io::Error::new(io::ErrorKind::UnexpectedEof, problem)
 }
 
 impl EncodingsIo for LocalFile {
@@ -83,8 +109,7 @@ impl Reader for LocalFile {
     }
 
     fn size(&self) -> BoxFuture<'_, object_store::Result<usize>> {
-        let size = std::fs::metadata(&self.on_disk).map(|metadata| metadata.len() as usize);
-        ready(size.map_err(|error| self.failed(error))).boxed()
+        ready(Ok(self.length as usize)).boxed()
     }
 
     fn get_range(&self, range: Range<usize>) -> BoxFuture<'static, object_store::Result<Bytes>> {

@@ -15,7 +15,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use arrow::array::{ArrayRef, new_empty_array};
+use arrow::array::ArrayRef;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use lance::Dataset;
@@ -187,13 +187,7 @@ impl Reader {
             let read = self.fragment(index).read(self, column, &ranges, form).await;
             arrays.push(read.context(|| self.reading(column))?);
         }
-        if arrays.len() <= 1 {
-            return Ok(arrays.pop().unwrap_or_else(|| new_empty_array(column.field.data_type())));
-        }
-        if arrays.iter().any(|array| array.data_type() != arrays[0].data_type()) {
-            arrays = arrays.into_iter().map(|array| column.conform(array)).collect::<Result<_>>()?;
-        }
-        concatenated(&arrays)
+        column.concatenated(arrays)
     }
 
     fn fragment(&self, index: usize) -> Arc<OpenFragment> {

@@ -65,6 +65,12 @@ impl<T: Tick> Candidates<T> {
         self.ahead[probe].improve(Candidate { closeness: !time, rank });
     }
 
+    /// Starts loading the candidate that `probe` has on one side.
+    #[inline]
+    pub fn prefetch(&self, probe: usize, behind: bool) {
+        super::grid::prefetch(if behind { &self.behind } else { &self.ahead }, probe);
+    }
+
     /// Takes in what another sweep over the same probes found.
     pub fn absorb(&mut self, other: &Self) {
         for (ours, theirs) in [(&mut self.behind, &other.behind), (&mut self.ahead, &other.ahead)] {

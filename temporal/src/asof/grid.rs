@@ -6,8 +6,11 @@ use super::Sorted;
 use super::candidates::Candidates;
 use crate::time::Tick;
 
-/// Rows looked up together. Their memory accesses are independent, so the misses overlap.
-const BATCH: usize = 256;
+/// Rows that go through each step together. A step asks for the memory that the next one needs, so
+/// the cache misses of a batch overlap.
+const BATCH: usize = 128;
+/// Nearly every bucket holds at most this many probes, which are counted without a branch.
+const NEAR: usize = 3;
 
 /// Cuts each key's time range into about as many equal buckets as it has probes.
 pub(super) struct Grid<T> {
@@ -67,11 +70,15 @@ impl<T: Tick> Grid<T> {
 
 /// A right row on its way to its probe.
 #[derive(Clone, Copy, Default)]
-struct Pending {
+struct Pending<T> {
+    time: T,
     row: u32,
-    /// The probes in the row's bucket.
+    /// At first the row's bucket, then the probes in that.
     low: u32,
     high: u32,
+    /// The probes of the row's key.
+    first: u32,
+    end: u32,
 }
 
 /// Offers each row, the first of which has position `first`, to the probes on either side of it.
@@ -82,69 +89,92 @@ pub(super) fn scatter<T: Tick>(
     times: &[T],
     first: u64,
 ) {
-    let (grid, axis, rule) = (probes.grid(), &probes.axis, probes.rule);
+    let grid = probes.grid();
     let mut pending = [Pending::default(); BATCH];
     for (batch, (ids, times)) in ids.chunks(BATCH).zip(times.chunks(BATCH)).enumerate() {
-        let first = first + (batch * BATCH) as u64;
         let mut count = 0;
-        for (row, (&id, &time)) in ids.iter().zip(times).enumerate() {
+        for (row, (&id, &time)) in (0..).zip(ids.iter().zip(times)) {
             if let Some(key) = grid.keys.get(id as usize) {
-                let bucket = key.bucket(time);
-                let (low, high) = (grid.starts[bucket], grid.starts[bucket + 1]);
-                pending[count] = Pending { row: row as u32, low, high };
+                let (bucket, Range { start, end }) = (key.bucket(time), key.probes.clone());
+                prefetch(&grid.starts, bucket);
+                pending[count] =
+                    Pending { time, row, low: bucket as u32, high: 0, first: start, end };
                 count += 1;
             }
         }
-        let pending = &pending[..count];
-
-        if rule.looks_back() {
-            let places = places(&probes.times, pending, times, !rule.allow_exact_match);
-            for (entry, &place) in pending.iter().zip(&places) {
-                let (row, probe) = (entry.row as usize, place as usize);
-                if place < grid.keys[ids[row] as usize].probes.end
-                    && axis.tolerates(axis.distance(times[row], probes.times[probe]))
-                {
-                    found.offer_behind(probe, times[row], first + row as u64);
-                }
-            }
+        let pending = &mut pending[..count];
+        for entry in &mut *pending {
+            let bucket = entry.low as usize;
+            (entry.low, entry.high) = (grid.starts[bucket], grid.starts[bucket + 1]);
+            prefetch(&probes.times, entry.low as usize);
+            prefetch(&probes.times, entry.low as usize + NEAR - 1);
         }
-        if rule.looks_ahead() {
-            let places = places(&probes.times, pending, times, rule.allow_exact_match);
-            for (entry, &place) in pending.iter().zip(&places) {
-                let (row, probe) = (entry.row as usize, (place as usize).wrapping_sub(1));
-                if place > grid.keys[ids[row] as usize].probes.start
-                    && axis.tolerates(axis.distance(probes.times[probe], times[row]))
-                {
-                    found.offer_ahead(probe, times[row], first + row as u64);
-                }
-            }
+
+        let first = first + (batch * BATCH) as u64;
+        if probes.rule.looks_back() {
+            offer::<T, true>(probes, found, pending, first);
+        }
+        if probes.rule.looks_ahead() {
+            offer::<T, false>(probes, found, pending, first);
         }
     }
 }
 
-/// For each pending row, the first probe of its key that is later than it or, unless
-/// `pass_equal`, at the same time.
+/// Offers each pending row to the probe that it lies directly behind, or else ahead of.
 #[inline]
-fn places<T: Tick>(
-    probes: &[T],
-    pending: &[Pending],
-    times: &[T],
-    pass_equal: bool,
-) -> [u32; BATCH] {
-    let mut places = [0; BATCH];
-    for (place, entry) in places.iter_mut().zip(pending) {
-        let time = times[entry.row as usize];
-        let passes = |probe: T| (probe < time) | (pass_equal & (probe == time));
-        let (low, high) = (entry.low as usize, entry.high as usize);
-        // Nearly every bucket holds this few probes, which are counted without a branch.
-        let passed = match probes[low..].first_chunk::<3>() {
-            Some(near) if high - low <= near.len() => {
-                let passed = |(at, &probe)| usize::from((low + at < high) & passes(probe));
-                near.iter().enumerate().map(passed).sum()
-            }
-            _ => probes[low..high].partition_point(|&probe| passes(probe)),
-        };
-        *place = (low + passed) as u32;
+fn offer<T: Tick, const BEHIND: bool>(
+    probes: &Sorted<T>,
+    found: &mut Candidates<T>,
+    pending: &[Pending<T>],
+    first: u64,
+) {
+    let (axis, pass_equal) = (&probes.axis, probes.rule.allow_exact_match != BEHIND);
+    let (mut offers, mut count) = ([(0, 0); BATCH], 0);
+    for (at, entry) in pending.iter().enumerate() {
+        let place = place(&probes.times, entry, pass_equal);
+        let probe = if BEHIND { place } else { place.wrapping_sub(1) };
+        let Some(&time) = probes.times.get(probe) else { continue };
+        let distance =
+            if BEHIND { axis.distance(entry.time, time) } else { axis.distance(time, entry.time) };
+        let own = (entry.first as usize <= probe) & (probe < entry.end as usize);
+        offers[count] = (at as u32, probe as u32);
+        count += usize::from(own & axis.tolerates(distance));
     }
-    places
+    offers[..count].iter().for_each(|&(_, probe)| found.prefetch(probe as usize, BEHIND));
+    for &(at, probe) in &offers[..count] {
+        let Pending { time, row, .. } = pending[at as usize];
+        if BEHIND {
+            found.offer_behind(probe as usize, time, first + u64::from(row));
+        } else {
+            found.offer_ahead(probe as usize, time, first + u64::from(row));
+        }
+    }
+}
+
+/// The first probe of a row's key that is later than it or, unless `pass_equal`, at the same time.
+#[inline]
+fn place<T: Tick>(probes: &[T], entry: &Pending<T>, pass_equal: bool) -> usize {
+    let passes = |probe: T| (probe < entry.time) | (pass_equal & (probe == entry.time));
+    let (low, length) = (entry.low as usize, (entry.high - entry.low) as usize);
+    low + match probes[low..].first_chunk::<NEAR>() {
+        Some(near) if length <= NEAR => {
+            let passed = |(at, &probe)| usize::from((at < length) & passes(probe));
+            near.iter().enumerate().map(passed).sum()
+        }
+        _ => probes[low..low + length].partition_point(|&probe| passes(probe)),
+    }
+}
+
+/// Starts loading `values[index]` into the cache. Any index will do.
+#[inline]
+pub(super) fn prefetch<T>(values: &[T], index: usize) {
+    let address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that cannot fault, and every x86-64 processor has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

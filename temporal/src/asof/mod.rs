@@ -14,15 +14,16 @@
 //! size of their batches, or the number of sweeps that share them. Memory is proportional to the
 //! left chunk; no right row is kept.
 //!
-//! Order only buys speed. Left rows that are in order are not sorted, and an ordered run of one
-//! right key is merged with its probes, skipping most of its rows. Other right rows find their
-//! probe through a grid of time buckets.
+//! Order only buys speed. Left rows that are in order are not sorted. An ordered run of one right
+//! key is merged with its probes (`merge`), and interleaved keys in time order are walked beside
+//! them (`zip`). Other right rows find their probe through time buckets (`grid`).
 
 mod candidates;
 mod grid;
 mod merge;
 mod probes;
 mod sweep;
+mod zip;
 
 use arrow::array::ArrayRef;
 

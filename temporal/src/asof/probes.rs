@@ -85,19 +85,29 @@ pub(crate) struct Sorted<T> {
     /// The left row of each probe, unless probe `i` is row `i`.
     pub rows: Option<Vec<u32>>,
     pub left_rows: usize,
+    /// Present if the keys are interleaved and the left rows were in time order.
+    pub(super) timeline: Option<Timeline<T>>,
     grid: OnceLock<Grid<T>>,
+}
+
+/// All probes in time order, whatever their key.
+pub(super) struct Timeline<T> {
+    pub times: Vec<T>,
+    /// Each one's key, and its index in [`Sorted::times`].
+    pub probes: Vec<(u32, u32)>,
 }
 
 impl<T: Tick> Sorted<T> {
     fn new(axis: Axis, rule: Rule, keys: KeyTable, ids: &[u32], times: Vec<T>) -> Self {
-        let (groups, times, rows) = match groups_in_place(ids, &times, keys.len()) {
-            Some(groups) => (groups, times, None),
+        let (groups, times, rows, timeline) = match groups_in_place(ids, &times, keys.len()) {
+            Some(groups) => (groups, times, None, None),
             None => {
-                let (groups, times, rows) = sort(ids, &times, keys.len());
-                (groups, times, Some(rows))
+                let (groups, sorted, rows, timeline) = sort(ids, times, keys.len());
+                (groups, sorted, Some(rows), timeline)
             }
         };
-        Self { axis, rule, keys, groups, times, rows, left_rows: ids.len(), grid: OnceLock::new() }
+        let (left_rows, grid) = (ids.len(), OnceLock::new());
+        Self { axis, rule, keys, groups, times, rows, left_rows, timeline, grid }
     }
 
     /// The probes of one key.
@@ -129,7 +139,13 @@ fn groups_in_place<T: Tick>(ids: &[u32], times: &[T], keys: usize) -> Option<Vec
 }
 
 /// A counting sort by key, then a sort by time of the keys whose rows are out of order.
-fn sort<T: Tick>(ids: &[u32], times: &[T], keys: usize) -> (Vec<Range<u32>>, Vec<T>, Vec<u32>) {
+/// Gives the groups, the times and their rows, and the timeline if there is one.
+#[expect(clippy::type_complexity, reason = "the fields of `Sorted` that sorting decides")]
+fn sort<T: Tick>(
+    ids: &[u32],
+    mut times: Vec<T>,
+    keys: usize,
+) -> (Vec<Range<u32>>, Vec<T>, Vec<u32>, Option<Timeline<T>>) {
     let mut groups = vec![0..0; keys];
     ids.iter().filter(|&&id| id != NO_KEY).for_each(|&id| groups[id as usize].end += 1);
     let mut total = 0;
@@ -138,26 +154,34 @@ fn sort<T: Tick>(ids: &[u32], times: &[T], keys: usize) -> (Vec<Range<u32>>, Vec
         *group = total..total;
         total += count;
     }
+    let total = total as usize;
+    if total < ids.len() {
+        let mut ids = ids.iter();
+        times.retain(|_| ids.next() != Some(&NO_KEY));
+    }
+    let keyed = (0..).zip(ids).filter(|(_, id)| **id != NO_KEY).zip(&times);
+    let mut place = |id: u32| {
+        let group = &mut groups[id as usize];
+        group.end += 1;
+        group.end - 1
+    };
 
-    let (mut sorted, mut rows) = (vec![T::default(); total as usize], vec![0; total as usize]);
-    for (row, (&id, &time)) in ids.iter().zip(times).enumerate() {
-        if let Some(group) = groups.get_mut(id as usize) {
-            (sorted[group.end as usize], rows[group.end as usize]) = (time, row as u32);
-            group.end += 1;
+    if is_ordered(&times) {
+        let (mut sorted, mut rows) = (vec![T::default(); total], vec![0; total]);
+        let mut probes = Vec::with_capacity(total);
+        for ((row, &id), &time) in keyed {
+            let probe = place(id);
+            (sorted[probe as usize], rows[probe as usize]) = (time, row);
+            probes.push((id, probe));
         }
+        return (groups, sorted, rows, Some(Timeline { times, probes }));
     }
 
-    let mut pairs = Vec::new();
+    let mut pairs = vec![(T::default(), 0); total];
+    keyed.for_each(|((row, &id), &time)| pairs[place(id) as usize] = (time, row));
     for group in &groups {
-        let group = group.start as usize..group.end as usize;
-        let (times, rows) = (&mut sorted[group.clone()], &mut rows[group]);
-        if !is_ordered(times) {
-            pairs.extend(times.iter().copied().zip(rows.iter().copied()));
-            pairs.sort_unstable_by_key(|&(time, _)| time);
-            for ((time, row), pair) in times.iter_mut().zip(rows).zip(pairs.drain(..)) {
-                (*time, *row) = pair;
-            }
-        }
+        pairs[group.start as usize..group.end as usize].sort_unstable_by_key(|&(time, _)| time);
     }
-    (groups, sorted, rows)
+    times.iter_mut().zip(&pairs).for_each(|(time, pair)| *time = pair.0);
+    (groups, times, pairs.iter().map(|pair| pair.1).collect(), None)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::candidates::Candidates;
 use super::grid::scatter;
 use super::merge::merge;
+use super::zip::zip;
 use super::{Events, Probes, Sorted, Width};
 use crate::Result;
 use crate::keys::{count_runs, mask, reduce, runs};
@@ -13,6 +14,7 @@ use crate::time::{Side, Tick, is_ordered};
 
 /// Runs of one key must be this long on average to be worth merging.
 const MERGE_RUN: usize = 16;
+const KEYS_PER_ROW: usize = 4;
 
 /// Consecutive right rows that a chunk needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,7 +137,13 @@ impl<T: Tick> State<T> {
 
     fn feed_keys(&mut self, ids: &[u32], times: &[T], first: u64) {
         if count_runs(ids) * MERGE_RUN > ids.len() {
-            return scatter(&self.probes, &mut self.found, ids, times, first);
+            let (probes, found) = (&*self.probes, &mut self.found);
+            // A walk costs a little for each key, which a short stretch does not earn back.
+            let worth_a_walk = probes.groups.len() <= KEYS_PER_ROW * ids.len();
+            return match probes.timeline.as_ref().filter(|_| worth_a_walk && is_ordered(times)) {
+                Some(timeline) => zip(probes, timeline, found, ids, times, first),
+                None => scatter(probes, found, ids, times, first),
+            };
         }
         for (key, rows) in runs(ids) {
             self.feed_run(key, &times[rows.clone()], first + rows.start as u64);

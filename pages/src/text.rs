@@ -1,0 +1,120 @@
+//! Text as a dictionary. Equal compressed bytes are equal text, so rows are told apart while still
+//! compressed, and only one of each is decompressed and checked for UTF-8.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, DictionaryArray, Int32Array, StringArray};
+use arrow::buffer::OffsetBuffer;
+use foldhash::fast::FixedState;
+
+use crate::{Error, Part, Result, count, little_endian};
+
+/// No FSST symbol is longer.
+const LONGEST_SYMBOL: usize = 8;
+/// Marks the tag of a value that is too long to be its own tag.
+const HASHED: u64 = 0xff << 56;
+/// No value has this tag.
+const FREE: u64 = 0x80 << 56;
+
+pub(crate) fn dictionary(parts: &[Part], symbols: Option<&[u8]>) -> Result<ArrayRef> {
+    const MISPLACED: Error = Error::Damaged("a text lies outside its block");
+    let mut distinct = Distinct::new();
+    let mut indices = vec![0; count(parts)];
+    let mut free = &mut indices[..];
+    for part in parts {
+        // The payload is one more offset than there are values, then the bytes that they point to.
+        let offsets = part.payload.as_chunks::<4>().0.get(part.rows.start..=part.rows.end);
+        let (first, ends) = offsets.and_then(<[_]>::split_first).ok_or(MISPLACED)?;
+        let mut start = u32::from_le_bytes(*first) as usize;
+        for (end, index) in ends.iter().zip(free.split_off_mut(..ends.len()).unwrap_or_default()) {
+            let end = u32::from_le_bytes(*end) as usize;
+            let Some(value) = part.payload.get(start..end) else { return Err(MISPLACED) };
+            *index = distinct.index_of(value, tag(value, part.payload[start..].first_chunk()));
+            start = end;
+        }
+    }
+
+    let Distinct { mut bytes, mut offsets, .. } = distinct;
+    if let Some(symbols) = symbols {
+        let mut plain = (vec![0; bytes.len() * LONGEST_SYMBOL], vec![0; offsets.len()]);
+        fsst::fsst::decompress(symbols, &bytes, &offsets, &mut plain.0, &mut plain.1)
+            .map_err(|_| Error::Damaged("its text cannot be decompressed"))?;
+        plain.1.truncate(offsets.len());
+        (bytes, offsets) = plain;
+    }
+    let values = StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None)?;
+    Ok(Arc::new(DictionaryArray::try_new(Int32Array::from(indices), Arc::new(values))?))
+}
+
+/// A value of up to 7 bytes together with its length, or else a hash of it. `ahead` is the 8 bytes
+/// from the value's start, unless the block ends sooner.
+#[inline]
+fn tag(value: &[u8], ahead: Option<&[u8; 8]>) -> u64 {
+    let length = value.len() as u64;
+    match ahead {
+        _ if length >= 8 => FixedState::default().hash_one(value) | HASHED,
+        Some(ahead) => (u64::from_le_bytes(*ahead) & !(u64::MAX << (8 * length))) | (length << 56),
+        None => little_endian(value) | (length << 56),
+    }
+}
+
+/// The values seen so far. A general hash map would spend more on a row than all else here does.
+struct Distinct {
+    /// Open addressing: a tag and its value's index. At most a quarter are taken.
+    slots: Vec<(u64, i32)>,
+    bytes: Vec<u8>,
+    offsets: Vec<i32>,
+}
+
+impl Distinct {
+    fn new() -> Self {
+        Self { slots: vec![(FREE, 0); 1 << 10], bytes: Vec::new(), offsets: vec![0] }
+    }
+
+    #[inline]
+    fn home(&self, tag: u64) -> usize {
+        let mixed = (tag ^ (tag >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed >> (64 - self.slots.len().trailing_zeros())) as usize
+    }
+
+    #[inline]
+    fn index_of(&mut self, value: &[u8], tag: u64) -> i32 {
+        let mut slot = self.home(tag);
+        loop {
+            match self.slots[slot] {
+                (known, index) if known == tag && (tag < HASHED || self.value(index) == value) => {
+                    return index;
+                }
+                (FREE, _) => return self.add(slot, value, tag),
+                _ => slot = (slot + 1) & (self.slots.len() - 1),
+            }
+        }
+    }
+
+    fn value(&self, index: i32) -> &[u8] {
+        let at = index as usize;
+        &self.bytes[self.offsets[at] as usize..self.offsets[at + 1] as usize]
+    }
+
+    #[inline(never)]
+    fn add(&mut self, slot: usize, value: &[u8], tag: u64) -> i32 {
+        let index = self.offsets.len() as i32 - 1;
+        self.slots[slot] = (tag, index);
+        self.bytes.extend_from_slice(value);
+        self.offsets.push(self.bytes.len() as i32);
+        if self.offsets.len() * 4 > self.slots.len() {
+            let larger = vec![(FREE, 0); self.slots.len() * 4];
+            for entry in std::mem::replace(&mut self.slots, larger) {
+                if entry.0 != FREE {
+                    let mut slot = self.home(entry.0);
+                    while self.slots[slot].0 != FREE {
+                        slot = (slot + 1) & (self.slots.len() - 1);
+                    }
+                    self.slots[slot] = entry;
+                }
+            }
+        }
+        index
+    }
+}
