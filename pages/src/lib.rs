@@ -136,14 +136,14 @@ impl<'a> Page<'a> {
         buffers: &[impl AsRef<[u8]>],
     ) -> Result<ArrayRef> {
         let mut parts = Vec::new();
-        let mut read = index.runs(rows).into_iter().zip(buffers).peekable();
+        let (runs, mut at) = (index.runs(rows), 0);
         for range in rows {
             let blocks = index.blocks(range);
-            while read.next_if(|(run, _)| run.end < blocks.end).is_some() {}
-            let (run, buffer) = read.peek().ok_or(Error::Damaged("it was not read whole"))?;
+            at += runs[at..].iter().take_while(|run| run.end < blocks.end).count();
+            let (run, buffer) = (&runs[at], buffers.get(at).map_or(&[][..], AsRef::as_ref));
             let offset = |block: usize| (index.bytes[block] - index.bytes[run.start]) as usize;
             for block in blocks {
-                let bytes = buffer.as_ref().get(offset(block)..offset(block + 1));
+                let bytes = buffer.get(offset(block)..offset(block + 1));
                 let payload = bytes.and_then(|bytes| self.payload(bytes));
                 let (first, end) = (index.rows[block], index.rows[block + 1]);
                 parts.push(Part {

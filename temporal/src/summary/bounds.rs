@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef};
 
-use super::{Interval, Summary, coalesce};
+use super::{Interval, Span, Summary, coalesce};
 use crate::Result;
 use crate::keys::{part, reduce};
 use crate::time::RawTimes;
@@ -70,7 +70,12 @@ impl Summary {
             let allowed: Vec<bool> = self.keys.iter().map(|key| bounds.allows_key(key)).collect();
             let allows = |key: Option<u32>| key.is_none_or(|key| allowed[key as usize]);
             if (0..bounds.key_columns).all(named) {
-                let spans = self.spans.iter().filter(|span| allows(span.key));
+                // A zone of floats with NaN is open-ended, though its spans' times are not.
+                let timely = |span: &&Span| {
+                    bounds.times.is_none_or(|times| span.times.overlaps(times))
+                        || self.zones[self.zones_of(&span.rows)].contains(&Interval::ALL)
+                };
+                let spans = self.spans.iter().filter(|span| allows(span.key)).filter(timely);
                 candidates.extend(spans.map(|span| span.rows.clone()));
             } else {
                 let mut start = 0;
