@@ -29,8 +29,16 @@ pub(crate) fn dictionary(parts: &[Part], symbols: Option<&[u8]>) -> Result<Array
         let mut start = u32::from_le_bytes(*first) as usize;
         for (end, index) in ends.iter().zip(free.split_off_mut(..ends.len()).unwrap_or_default()) {
             let end = u32::from_le_bytes(*end) as usize;
-            let Some(value) = part.payload.get(start..end) else { return Err(MISPLACED) };
-            *index = distinct.index_of(value, tag(value, part.payload[start..].first_chunk()));
+            let ahead = part.payload.get(start..).and_then(<[u8]>::first_chunk);
+            let short = ahead.zip(Some(end.wrapping_sub(start)).filter(|&length| length < 8));
+            *index =
+                match short.and_then(|(ahead, length)| distinct.find(short_tag(*ahead, length))) {
+                    Some(index) => index,
+                    None => match part.payload.get(start..end) {
+                        Some(value) => distinct.index_of(value),
+                        None => return Err(MISPLACED),
+                    },
+                };
             start = end;
         }
     }
@@ -47,15 +55,19 @@ pub(crate) fn dictionary(parts: &[Part], symbols: Option<&[u8]>) -> Result<Array
     Ok(Arc::new(DictionaryArray::try_new(Int32Array::from(indices), Arc::new(values))?))
 }
 
-/// A value of up to 7 bytes together with its length, or else a hash of it. `ahead` is the 8 bytes
-/// from the value's start, unless the block ends sooner.
+/// A value of up to 7 bytes, which `bytes` start with, together with its length.
 #[inline]
-fn tag(value: &[u8], ahead: Option<&[u8; 8]>) -> u64 {
-    let length = value.len() as u64;
-    match ahead {
-        _ if length >= 8 => FixedState::default().hash_one(value) | HASHED,
-        Some(ahead) => (u64::from_le_bytes(*ahead) & !(u64::MAX << (8 * length))) | (length << 56),
-        None => little_endian(value) | (length << 56),
+fn short_tag(bytes: [u8; 8], length: usize) -> u64 {
+    (u64::from_le_bytes(bytes) & !(u64::MAX << (8 * length))) | ((length as u64) << 56)
+}
+
+/// A short value's own tag, or a hash of a longer one.
+#[inline]
+fn tag(value: &[u8]) -> u64 {
+    if value.len() < 8 {
+        short_tag(little_endian(value).to_le_bytes(), value.len())
+    } else {
+        FixedState::default().hash_one(value) | HASHED
     }
 }
 
@@ -72,14 +84,24 @@ impl Distinct {
         Self { slots: vec![(FREE, 0); 1 << 10], bytes: Vec::new(), offsets: vec![0] }
     }
 
+    /// An even slot, so that it shares a cache line with the next.
     #[inline]
     fn home(&self, tag: u64) -> usize {
         let mixed = (tag ^ (tag >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mixed >> (64 - self.slots.len().trailing_zeros())) as usize
+        (mixed >> 32) as usize & (self.slots.len() - 2)
     }
 
+    /// The index of a short value if it is in one of its first two slots, as nearly all are.
     #[inline]
-    fn index_of(&mut self, value: &[u8], tag: u64) -> i32 {
+    fn find(&self, tag: u64) -> Option<i32> {
+        let [first, second] = *self.slots.get(self.home(tag)..)?.first_chunk()?;
+        let (known, index) = std::hint::select_unpredictable(first.0 == tag, first, second);
+        (known == tag).then_some(index)
+    }
+
+    #[inline(never)]
+    fn index_of(&mut self, value: &[u8]) -> i32 {
+        let tag = tag(value);
         let mut slot = self.home(tag);
         loop {
             match self.slots[slot] {

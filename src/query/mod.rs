@@ -164,8 +164,8 @@ pub(crate) async fn check_relationship(group: &LanceGroup, relationship: &Relati
 
 /// Checks that a view can be planned.
 pub(crate) async fn check_view(group: &LanceGroup, view: &View) -> Result<()> {
-    let checked = async { Plan::bind(group, &Route::view(group, view)?, None).await };
-    checked.await.map(drop).context(|| format!("view '{}'", view.name))
+    let route = Route::view(group, view)?;
+    Plan::bind(group, &route, None).await.map(drop).context(|| format!("view '{}'", view.name))
 }
 
 /// Both sides of each stored as-of join that is new since `previous`, or has a new pin.

@@ -18,6 +18,7 @@ pub mod lookup;
 mod rule;
 pub mod summary;
 pub mod time;
+mod vector;
 
 pub use duration::{Decimal, Tolerance, Unit, format_duration, parse_duration};
 pub use error::{Error, Result};

@@ -51,24 +51,21 @@ impl<T: Tick> Candidates<T> {
         if self.latest { candidate.rank.wrapping_sub(1) } else { !candidate.rank }
     }
 
-    /// Offers `probe` a right row that precedes it.
+    /// Offers the probe of `slot` a right row that lies behind it, or else ahead of it.
     #[inline]
-    pub fn offer_behind(&mut self, probe: usize, time: T, position: u64) {
+    pub fn offer<const BEHIND: bool>(&mut self, slot: usize, time: T, position: u64) {
         let rank = self.rank(position);
-        self.behind[probe].improve(Candidate { closeness: time, rank });
+        if BEHIND {
+            self.behind[slot].improve(Candidate { closeness: time, rank });
+        } else {
+            self.ahead[slot].improve(Candidate { closeness: !time, rank });
+        }
     }
 
-    /// Offers `probe` a right row that follows it.
+    /// Starts loading what [`Self::offer`] will need.
     #[inline]
-    pub fn offer_ahead(&mut self, probe: usize, time: T, position: u64) {
-        let rank = self.rank(position);
-        self.ahead[probe].improve(Candidate { closeness: !time, rank });
-    }
-
-    /// Starts loading the candidate that `probe` has on one side.
-    #[inline]
-    pub fn prefetch(&self, probe: usize, behind: bool) {
-        super::grid::prefetch(if behind { &self.behind } else { &self.ahead }, probe);
+    pub fn prefetch<const BEHIND: bool>(&self, slot: usize) {
+        super::grid::prefetch(if BEHIND { &self.behind } else { &self.ahead }, slot);
     }
 
     /// Takes in what another sweep over the same probes found.
@@ -96,8 +93,9 @@ impl<T: Tick> Candidates<T> {
             let closer = ahead.0 < behind.0 || (ahead.0 == behind.0 && self.latest);
             if behind.1 == NO_ROW || (ahead.1 != NO_ROW && closer) { ahead } else { behind }
         };
-        let behind = self.behind.iter().zip(&probes.times).map(behind);
-        let ahead = self.ahead.iter().zip(&probes.times).map(ahead);
+        let times = probes.timeline.as_ref().map_or(&probes.times, |timeline| &timeline.times);
+        let behind = self.behind.iter().zip(times).map(behind);
+        let ahead = self.ahead.iter().zip(times).map(ahead);
         let matches: Vec<u64> = match (probes.rule.looks_back(), probes.rule.looks_ahead()) {
             (true, true) => behind.zip(ahead).map(nearer).map(tolerated).collect(),
             (true, false) => behind.map(tolerated).collect(),
@@ -118,6 +116,21 @@ impl<T: Tick> Candidates<T> {
                 best.improve(*candidate);
                 *candidate = best;
             }
+        }
+        fn carry_by_key<'a, T: Tick>(
+            candidates: impl Iterator<Item = (&'a mut Candidate<T>, &'a u32)>,
+            keys: usize,
+        ) {
+            let mut best = vec![Candidate::NONE; keys];
+            for (candidate, &key) in candidates {
+                best[key as usize].improve(*candidate);
+                *candidate = best[key as usize];
+            }
+        }
+        if let Some(timeline) = &probes.timeline {
+            carry_by_key(self.behind.iter_mut().zip(&timeline.keys), probes.groups.len());
+            carry_by_key(self.ahead.iter_mut().zip(&timeline.keys).rev(), probes.groups.len());
+            return;
         }
         for key in 0..probes.groups.len() as u32 {
             if let Some(behind) = self.behind.get_mut(probes.group(key)) {

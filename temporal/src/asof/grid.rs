@@ -140,14 +140,13 @@ fn offer<T: Tick, const BEHIND: bool>(
         offers[count] = (at as u32, probe as u32);
         count += usize::from(own & axis.tolerates(distance));
     }
-    offers[..count].iter().for_each(|&(_, probe)| found.prefetch(probe as usize, BEHIND));
-    for &(at, probe) in &offers[..count] {
+    for (_, probe) in &mut offers[..count] {
+        *probe = probes.slot(*probe as usize) as u32;
+        found.prefetch::<BEHIND>(*probe as usize);
+    }
+    for &(at, slot) in &offers[..count] {
         let Pending { time, row, .. } = pending[at as usize];
-        if BEHIND {
-            found.offer_behind(probe as usize, time, first + u64::from(row));
-        } else {
-            found.offer_ahead(probe as usize, time, first + u64::from(row));
-        }
+        found.offer::<BEHIND>(slot as usize, time, first + u64::from(row));
     }
 }
 

@@ -6,6 +6,7 @@ use crate::TieBreak;
 use crate::time::Tick;
 
 /// Offers the best rows of `run`, whose first row has position `first`, to the probes of `key`.
+#[inline(always)]
 pub(super) fn merge<T: Tick>(
     probes: &Sorted<T>,
     found: &mut Candidates<T>,
@@ -21,6 +22,7 @@ pub(super) fn merge<T: Tick>(
 }
 
 /// `precedes(a, b)` says whether a row at time `a` counts as lying behind one at time `b`.
+#[inline(always)]
 fn merge_by<T: Tick>(
     probes: &Sorted<T>,
     found: &mut Candidates<T>,
@@ -43,7 +45,7 @@ fn merge_by<T: Tick>(
             if !latest && best > 0 && run[best - 1] == run[best] {
                 best = run[..best].partition_point(|&row| row < run[best]);
             }
-            found.offer_behind(probe, run[best], first + best as u64);
+            found.offer::<true>(probes.slot(probe), run[best], first + best as u64);
             if passed == run.len() {
                 break; // Later probes inherit this candidate.
             }
@@ -61,13 +63,13 @@ fn merge_by<T: Tick>(
             if latest && run.get(best + 1) == Some(&next) {
                 best += gallop(&run[best + 1..], |row| row == next);
             }
-            found.offer_ahead(probe, next, first + best as u64);
+            found.offer::<false>(probes.slot(probe), next, first + best as u64);
         }
     }
 }
 
 /// How many leading `values` satisfy `holds`, at a cost that grows with the logarithm of that.
-#[inline]
+#[inline(always)]
 fn gallop<T: Copy>(values: &[T], holds: impl Fn(T) -> bool) -> usize {
     const NEAR: usize = 8;
     // Most steps are short, and counting a few rows beats a mispredicted branch.

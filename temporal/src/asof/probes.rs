@@ -56,10 +56,8 @@ impl ProbesBuilder {
     pub fn finish(self) -> Probes {
         let Self { axis, rule, keys, ids, times } = self;
         Probes(match times {
-            Width::Narrow(times) => {
-                Width::Narrow(Sorted::new(axis, rule, keys, &ids, times).into())
-            }
-            Width::Wide(times) => Width::Wide(Sorted::new(axis, rule, keys, &ids, times).into()),
+            Width::Narrow(times) => Width::Narrow(Sorted::new(axis, rule, keys, ids, times).into()),
+            Width::Wide(times) => Width::Wide(Sorted::new(axis, rule, keys, ids, times).into()),
         })
     }
 }
@@ -82,7 +80,7 @@ pub(crate) struct Sorted<T> {
     /// Where each key's probes are in `times`.
     pub groups: Vec<Range<u32>>,
     pub times: Vec<T>,
-    /// The left row of each probe, unless probe `i` is row `i`.
+    /// The left row of each slot, unless slot `i` is row `i`.
     pub rows: Option<Vec<u32>>,
     pub left_rows: usize,
     /// Present if the keys are interleaved and the left rows were in time order.
@@ -90,24 +88,48 @@ pub(crate) struct Sorted<T> {
     grid: OnceLock<Grid<T>>,
 }
 
-/// All probes in time order, whatever their key.
+/// All probes in time order, whatever their key. Candidates are then kept in this order too.
 pub(super) struct Timeline<T> {
     pub times: Vec<T>,
-    /// Each one's key, and its index in [`Sorted::times`].
-    pub probes: Vec<(u32, u32)>,
+    pub keys: Vec<u32>,
+    /// The index here of each probe in [`Sorted::times`].
+    slots: Vec<u32>,
 }
 
 impl<T: Tick> Sorted<T> {
-    fn new(axis: Axis, rule: Rule, keys: KeyTable, ids: &[u32], times: Vec<T>) -> Self {
-        let (groups, times, rows, timeline) = match groups_in_place(ids, &times, keys.len()) {
-            Some(groups) => (groups, times, None, None),
-            None => {
-                let (groups, sorted, rows, timeline) = sort(ids, times, keys.len());
-                (groups, sorted, Some(rows), timeline)
+    fn new(axis: Axis, rule: Rule, keys: KeyTable, mut ids: Vec<u32>, mut times: Vec<T>) -> Self {
+        let left_rows = ids.len();
+        let mut rows = ids.contains(&NO_KEY).then(|| {
+            let rows: Vec<u32> =
+                (0..).zip(&ids).filter(|(_, id)| **id != NO_KEY).map(|(row, _)| row).collect();
+            times = rows.iter().map(|&row| times[row as usize]).collect();
+            ids.retain(|&id| id != NO_KEY);
+            rows
+        });
+
+        let mut timeline = None;
+        let groups = groups_in_place(&ids, &times, keys.len()).unwrap_or_else(|| {
+            let (groups, mut order) = group(&ids, keys.len());
+            if is_ordered(&times) {
+                let grouped = order.iter().map(|&at| times[at as usize]).collect();
+                let times = std::mem::replace(&mut times, grouped);
+                timeline = Some(Timeline { times, keys: ids, slots: order });
+            } else {
+                times = sort(&groups, &mut order, &times);
+                if let Some(rows) = &rows {
+                    order.iter_mut().for_each(|at| *at = rows[*at as usize]);
+                }
+                rows = Some(order);
             }
-        };
-        let (left_rows, grid) = (ids.len(), OnceLock::new());
-        Self { axis, rule, keys, groups, times, rows, left_rows, timeline, grid }
+            groups
+        });
+        Self { axis, rule, keys, groups, times, rows, left_rows, timeline, grid: OnceLock::new() }
+    }
+
+    /// Where the candidates of a probe are kept.
+    #[inline]
+    pub(super) fn slot(&self, probe: usize) -> usize {
+        self.timeline.as_ref().map_or(probe, |timeline| timeline.slots[probe] as usize)
     }
 
     /// The probes of one key.
@@ -122,7 +144,7 @@ impl<T: Tick> Sorted<T> {
     }
 }
 
-/// Each key's rows, if every key has one ordered run and no row is without a key.
+/// Each key's rows, if every key has one ordered run.
 fn groups_in_place<T: Tick>(ids: &[u32], times: &[T], keys: usize) -> Option<Vec<Range<u32>>> {
     if count_runs(ids) > keys {
         return None;
@@ -138,50 +160,35 @@ fn groups_in_place<T: Tick>(ids: &[u32], times: &[T], keys: usize) -> Option<Vec
     Some(groups)
 }
 
-/// A counting sort by key, then a sort by time of the keys whose rows are out of order.
-/// Gives the groups, the times and their rows, and the timeline if there is one.
-#[expect(clippy::type_complexity, reason = "the fields of `Sorted` that sorting decides")]
-fn sort<T: Tick>(
-    ids: &[u32],
-    mut times: Vec<T>,
-    keys: usize,
-) -> (Vec<Range<u32>>, Vec<T>, Vec<u32>, Option<Timeline<T>>) {
+/// A counting sort: where each key's rows are in the order that it gives.
+fn group(ids: &[u32], keys: usize) -> (Vec<Range<u32>>, Vec<u32>) {
     let mut groups = vec![0..0; keys];
-    ids.iter().filter(|&&id| id != NO_KEY).for_each(|&id| groups[id as usize].end += 1);
+    ids.iter().for_each(|&id| groups[id as usize].end += 1);
     let mut total = 0;
     for group in &mut groups {
         let count = group.end;
         *group = total..total;
         total += count;
     }
-    let total = total as usize;
-    if total < ids.len() {
-        let mut ids = ids.iter();
-        times.retain(|_| ids.next() != Some(&NO_KEY));
-    }
-    let keyed = (0..).zip(ids).filter(|(_, id)| **id != NO_KEY).zip(&times);
-    let mut place = |id: u32| {
+    let mut order = vec![0; ids.len()];
+    for (row, &id) in (0..).zip(ids) {
         let group = &mut groups[id as usize];
+        order[group.end as usize] = row;
         group.end += 1;
-        group.end - 1
-    };
-
-    if is_ordered(&times) {
-        let (mut sorted, mut rows) = (vec![T::default(); total], vec![0; total]);
-        let mut probes = Vec::with_capacity(total);
-        for ((row, &id), &time) in keyed {
-            let probe = place(id);
-            (sorted[probe as usize], rows[probe as usize]) = (time, row);
-            probes.push((id, probe));
-        }
-        return (groups, sorted, rows, Some(Timeline { times, probes }));
     }
+    (groups, order)
+}
 
-    let mut pairs = vec![(T::default(), 0); total];
-    keyed.for_each(|((row, &id), &time)| pairs[place(id) as usize] = (time, row));
-    for group in &groups {
-        pairs[group.start as usize..group.end as usize].sort_unstable_by_key(|&(time, _)| time);
+/// Sorts each group of `order` by time, and gives the times in that order.
+fn sort<T: Tick>(groups: &[Range<u32>], order: &mut [u32], times: &[T]) -> Vec<T> {
+    let (mut sorted, mut pairs) = (Vec::with_capacity(times.len()), Vec::new());
+    for group in groups {
+        let rows = &mut order[group.start as usize..group.end as usize];
+        pairs.clear();
+        pairs.extend(rows.iter().map(|&row| (times[row as usize], row)));
+        pairs.sort_unstable_by_key(|&(time, _)| time);
+        sorted.extend(pairs.iter().map(|&(time, _)| time));
+        rows.iter_mut().zip(&pairs).for_each(|(row, pair)| *row = pair.1);
     }
-    times.iter_mut().zip(&pairs).for_each(|(time, pair)| *time = pair.0);
-    (groups, times, pairs.iter().map(|pair| pair.1).collect(), None)
+    sorted
 }

@@ -11,6 +11,7 @@ use super::{Events, Probes, Sorted, Width};
 use crate::Result;
 use crate::keys::{count_runs, mask, reduce, runs};
 use crate::time::{Side, Tick, is_ordered};
+use crate::vector::vectorized;
 
 /// Runs of one key must be this long on average to be worth merging.
 const MERGE_RUN: usize = 16;
@@ -141,7 +142,7 @@ impl<T: Tick> State<T> {
             // A walk costs a little for each key, which a short stretch does not earn back.
             let worth_a_walk = probes.groups.len() <= KEYS_PER_ROW * ids.len();
             return match probes.timeline.as_ref().filter(|_| worth_a_walk && is_ordered(times)) {
-                Some(timeline) => zip(probes, timeline, found, ids, times, first),
+                Some(timeline) => zip(probes, timeline, found, (ids, times), first),
                 None => scatter(probes, found, ids, times, first),
             };
         }
@@ -155,7 +156,10 @@ impl<T: Tick> State<T> {
             return;
         }
         if is_ordered(times) {
-            merge(&self.probes, &mut self.found, key, times, first);
+            vectorized(
+                #[inline(always)]
+                || merge(&self.probes, &mut self.found, key, times, first),
+            );
         } else {
             scatter(&self.probes, &mut self.found, &vec![key; times.len()], times, first);
         }

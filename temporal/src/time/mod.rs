@@ -13,6 +13,8 @@ pub(crate) use raw::{Raw, RawTimes};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 
+use crate::vector::vectorized;
+
 /// The integer type of an axis: `i64` wherever every value fits, else `i128`.
 pub(crate) trait Tick:
     ArrowNativeType + Ord + Into<i128> + std::ops::Not<Output = Self>
@@ -78,6 +80,19 @@ pub(crate) struct Ticks<T: Tick> {
 /// Whether `values` never decrease. Checks in strides without branches, which vectorizes.
 pub(crate) fn is_ordered<T: Ord + Copy>(values: &[T]) -> bool {
     let Some(later) = values.get(1..) else { return true };
-    let ordered = |(a, b): (&[T], &[T])| a.iter().zip(b).fold(true, |all, (a, b)| all & (a <= b));
-    values.chunks(256).zip(later.chunks(256)).all(ordered)
+    vectorized(
+        #[inline(always)]
+        || {
+            for (earlier, later) in values.chunks(256).zip(later.chunks(256)) {
+                let mut ordered = true;
+                for at in 0..earlier.len().min(later.len()) {
+                    ordered &= earlier[at] <= later[at];
+                }
+                if !ordered {
+                    return false;
+                }
+            }
+            true
+        },
+    )
 }
