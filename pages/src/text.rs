@@ -14,8 +14,7 @@ use crate::{Error, Part, Result, count, little_endian};
 const LONGEST_SYMBOL: usize = 8;
 /// Marks the tag of a value that is too long to be its own tag.
 const HASHED: u64 = 0xff << 56;
-/// No value has this tag.
-const FREE: u64 = 0x80 << 56;
+const FREE: u32 = u32::MAX;
 
 pub(crate) fn dictionary(parts: &[Part], symbols: Option<&[u8]>) -> Result<ArrayRef> {
     const MISPLACED: Error = Error::Damaged("a text lies outside its block");
@@ -73,70 +72,64 @@ fn tag(value: &[u8]) -> u64 {
 
 /// The values seen so far. A general hash map would spend more on a row than all else here does.
 struct Distinct {
-    /// Open addressing: a tag and its value's index. At most a quarter are taken.
-    slots: Vec<(u64, i32)>,
+    /// Open addressing: a value's index, or [`FREE`]. At most an eighth are taken.
+    slots: Vec<u32>,
+    tags: Vec<u64>,
     bytes: Vec<u8>,
     offsets: Vec<i32>,
 }
 
 impl Distinct {
     fn new() -> Self {
-        Self { slots: vec![(FREE, 0); 1 << 10], bytes: Vec::new(), offsets: vec![0] }
+        Self { slots: vec![FREE; 1 << 10], tags: Vec::new(), bytes: Vec::new(), offsets: vec![0] }
     }
 
-    /// An even slot, so that it shares a cache line with the next.
     #[inline]
     fn home(&self, tag: u64) -> usize {
-        let mixed = (tag ^ (tag >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mixed >> 32) as usize & (self.slots.len() - 2)
+        let product = u128::from(tag) * 0x9e37_79b9_7f4a_7c15;
+        ((product >> 64) as u64 ^ (product as u64 >> 40)) as usize & (self.slots.len() - 1)
     }
 
-    /// The index of a short value if it is in one of its first two slots, as nearly all are.
+    /// The index of a short value if it is in its first slot, as nearly all are.
     #[inline]
     fn find(&self, tag: u64) -> Option<i32> {
-        let [first, second] = *self.slots.get(self.home(tag)..)?.first_chunk()?;
-        let (known, index) = std::hint::select_unpredictable(first.0 == tag, first, second);
-        (known == tag).then_some(index)
+        let index = self.slots[self.home(tag)];
+        (*self.tags.get(index as usize)? == tag).then_some(index as i32)
     }
 
     #[inline(never)]
     fn index_of(&mut self, value: &[u8]) -> i32 {
         let tag = tag(value);
-        let mut slot = self.home(tag);
-        loop {
-            match self.slots[slot] {
-                (known, index) if known == tag && (tag < HASHED || self.value(index) == value) => {
-                    return index;
-                }
-                (FREE, _) => return self.add(slot, value, tag),
-                _ => slot = (slot + 1) & (self.slots.len() - 1),
-            }
+        let is_it = |at: usize| {
+            let bytes = || &self.bytes[self.offsets[at] as usize..self.offsets[at + 1] as usize];
+            self.tags[at] == tag && (tag < HASHED || bytes() == value)
+        };
+        let slot = self.slot(tag, is_it);
+        if self.slots[slot] != FREE {
+            return self.slots[slot] as i32;
         }
-    }
 
-    fn value(&self, index: i32) -> &[u8] {
-        let at = index as usize;
-        &self.bytes[self.offsets[at] as usize..self.offsets[at + 1] as usize]
-    }
-
-    #[inline(never)]
-    fn add(&mut self, slot: usize, value: &[u8], tag: u64) -> i32 {
-        let index = self.offsets.len() as i32 - 1;
-        self.slots[slot] = (tag, index);
+        self.slots[slot] = self.tags.len() as u32;
+        self.tags.push(tag);
         self.bytes.extend_from_slice(value);
         self.offsets.push(self.bytes.len() as i32);
-        if self.offsets.len() * 4 > self.slots.len() {
-            let larger = vec![(FREE, 0); self.slots.len() * 4];
-            for entry in std::mem::replace(&mut self.slots, larger) {
-                if entry.0 != FREE {
-                    let mut slot = self.home(entry.0);
-                    while self.slots[slot].0 != FREE {
-                        slot = (slot + 1) & (self.slots.len() - 1);
-                    }
-                    self.slots[slot] = entry;
-                }
+        if self.tags.len() * 8 > self.slots.len() {
+            self.slots = vec![FREE; self.slots.len() * 4];
+            for index in 0..self.tags.len() {
+                let slot = self.slot(self.tags[index], |_| false);
+                self.slots[slot] = index as u32;
             }
         }
-        index
+        self.tags.len() as i32 - 1
+    }
+
+    /// The first slot for `tag` that is free or holds an index that `is_it`.
+    #[inline]
+    fn slot(&self, tag: u64, is_it: impl Fn(usize) -> bool) -> usize {
+        let mut slot = self.home(tag);
+        while self.slots[slot] != FREE && !is_it(self.slots[slot] as usize) {
+            slot = (slot + 1) & (self.slots.len() - 1);
+        }
+        slot
     }
 }

@@ -3,15 +3,12 @@
 //!
 //! It names its transaction, because another tool's commit inherits the schema metadata it is in.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use lance::Dataset;
 use lance::dataset::transaction::{Operation, Transaction};
 use lance_core::datatypes::Schema;
 use lance_io::object_store::ObjectStore;
 use lance_table::format::Fragment;
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use crate::pin::{layout_digest, transaction_id};
@@ -36,8 +33,8 @@ pub(super) async fn seal(
     Ok(())
 }
 
-/// If we wrote this version: the same dataset, served from memory, once its checksum holds.
-pub(super) async fn verified(dataset: &Dataset, store: &ObjectStore) -> Result<Option<Dataset>> {
+/// If we wrote this version: its one data file, once its checksum holds.
+pub(super) async fn verified(dataset: &Dataset, store: &ObjectStore) -> Result<Option<Bytes>> {
     let (Some(id), Some(recorded)) = (transaction_id(dataset), dataset.schema().metadata.get(KEY))
     else {
         return Ok(None);
@@ -58,10 +55,7 @@ pub(super) async fn verified(dataset: &Dataset, store: &ObjectStore) -> Result<O
     if checksum(id, dataset.schema(), dataset.fragments(), &bytes) != *recorded {
         return Err(corrupt());
     }
-    let memory = ObjectStore::memory();
-    // Lance's own `put` would keep a 5 MiB upload buffer for as long as the group is open.
-    memory.inner.put(&path, bytes.into()).await.map_err(lance::Error::from)?;
-    Ok(Some(dataset.with_object_store(Arc::new(memory), None)))
+    Ok(Some(bytes))
 }
 
 fn sole_file(fragments: &[Fragment], data: &Path) -> Option<Path> {

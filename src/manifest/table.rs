@@ -6,11 +6,16 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Schema;
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures::{FutureExt, TryStreamExt};
 use lance::Dataset;
-use lance::dataset::fragment::FragReadConfig;
+
 use lance::dataset::{CommitBuilder, InsertBuilder, WriteDestination, WriteMode, WriteParams};
+use lance_core::cache::LanceCache;
 use lance_core::datatypes::BlobHandling;
+use lance_encoding::decoder::{EncodedBatchLayout, FilterExpression, decode_batch};
+use lance_encoding::encoder::EncodedBatch;
+use lance_file::reader::EncodedBatchReaderExt;
 use lance_file::version::LanceFileVersion;
 use lance_io::object_store::ObjectStore;
 use object_store::path::Path;
@@ -219,8 +224,8 @@ impl Table {
         let verified = checksum::verified(dataset, &self.store).boxed().await?;
         // Blobs and JSON, which are marked by metadata, need the scanner's conversions.
         let is_plain = dataset.schema().fields_pre_order().all(|field| field.metadata.is_empty());
-        let batches = match &verified {
-            Some(dataset) if is_plain => guarded(read_directly(dataset).boxed()).await?,
+        let batches = match verified {
+            Some(file) if is_plain => vec![guarded(decode(file).boxed()).await?],
             _ => guarded(scan(dataset).boxed()).await?,
         };
         let fields = batches.first().map_or(schema.clone(), RecordBatch::schema).fields().clone();
@@ -270,17 +275,11 @@ fn check_format(dataset: &Dataset) -> Result<()> {
     }
 }
 
-/// Reads the files without planning a query, which would take longer than the reading.
-async fn read_directly(dataset: &Dataset) -> lance::Result<Vec<RecordBatch>> {
-    let mut batches = Vec::new();
-    for fragment in dataset.get_fragments() {
-        let reader = fragment.open(dataset.schema(), FragReadConfig::default()).await?;
-        let mut tasks = reader.read_all(1 << 17).await?;
-        while let Some(task) = tasks.next().await {
-            batches.push(task.await?);
-        }
-    }
-    Ok(batches)
+/// Decodes a data file that is in memory. Lance's readers take longer to set up than this takes.
+async fn decode(file: Bytes) -> lance::Result<RecordBatch> {
+    let (all, cache) = (FilterExpression::no_filter(), Some(Arc::new(LanceCache::no_cache())));
+    let encoded = EncodedBatch::try_from_self_described_lance(file)?;
+    decode_batch(&encoded, &all, Arc::default(), false, EncodedBatchLayout::Structural, cache).await
 }
 
 async fn scan(dataset: &Dataset) -> lance::Result<Vec<RecordBatch>> {

@@ -62,9 +62,14 @@ fn row_sizes(field: &Field, array: &dyn Array, access: &Access) -> Result<Vec<u6
     match (array.data_type(), field.children.first()) {
         (DataType::Struct(_), _) if field.is_blob() => {
             let descriptors = array.as_struct();
-            let uris = descriptors.column_by_name("blob_uri").and_then(|c| c.as_string_opt::<i32>());
+            let uris =
+                descriptors.column_by_name("blob_uri").and_then(|c| c.as_string_opt::<i32>());
             let outside = |uri: &&str| uri.starts_with('/') || uri.contains(":/");
-            uris.into_iter().flatten().flatten().filter(outside).try_for_each(|uri| access.check(uri))?;
+            uris.into_iter()
+                .flatten()
+                .flatten()
+                .filter(outside)
+                .try_for_each(|uri| access.check(uri))?;
             let stored = descriptors.column_by_name("size");
             if let Some(stored) = stored.and_then(|sizes| sizes.as_primitive_opt::<UInt64Type>()) {
                 sizes = stored.iter().map(Option::unwrap_or_default).collect();

@@ -88,9 +88,9 @@ fn handed_out(stored: &LanceField, field: &Field) -> Field {
         DataType::Dictionary(index, values) if index.primitive_width() < Some(4) => {
             DataType::Dictionary(Box::new(DataType::Int32), values.clone())
         }
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().enumerate().map(|(at, field)| child(at, field)).collect())
-        }
+        DataType::Struct(fields) => DataType::Struct(
+            fields.iter().enumerate().map(|(at, field)| child(at, field)).collect(),
+        ),
         DataType::List(item) => DataType::List(child(0, item)),
         DataType::LargeList(item) => DataType::LargeList(child(0, item)),
         DataType::FixedSizeList(item, size) => DataType::FixedSizeList(child(0, item), *size),
@@ -157,7 +157,8 @@ impl Input {
     pub fn extract(&self, mut array: ArrayRef) -> Result<ArrayRef> {
         for name in &self.path {
             let child = array.as_struct_opt().and_then(|parent| parent.column_by_name(name));
-            let child = child.ok_or_else(|| Error::Internal(format!("{} was not read", self.label)))?;
+            let child =
+                child.ok_or_else(|| Error::Internal(format!("{} was not read", self.label)))?;
             array = if array.null_count() == 0 || *child.data_type() == DataType::Null {
                 child.clone()
             } else {

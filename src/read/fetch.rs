@@ -46,12 +46,16 @@ impl Reader {
                 let pick = |column| async move {
                     Result::<_>::Ok(read.pick(&reader.read(column, &read.rows).await?)?)
                 };
-                done.push((index, try_join_all(columns.iter().map(AsRef::as_ref).map(pick)).await?));
+                done.push((
+                    index,
+                    try_join_all(columns.iter().map(AsRef::as_ref).map(pick)).await?,
+                ));
                 Ok(done)
             }
             .boxed()
         };
-        let mut done = fold_in_parallel(gather.reads.len(), workers, Vec::new, read).await?.concat();
+        let mut done =
+            fold_in_parallel(gather.reads.len(), workers, Vec::new, read).await?.concat();
         done.sort_unstable_by_key(|(index, _)| *index);
 
         // Last column first, so that each one's pieces are freed as soon as it is whole.

@@ -14,8 +14,7 @@ use lance_core::cache::LanceCache;
 use lance_core::datatypes::{Field as LanceField, Schema};
 use lance_encoding::EncodingsIo;
 use lance_encoding::decoder::{
-    DecodeBatchScheduler, DecoderConfig, FilterExpression, PageInfo,
-    create_decode_stream,
+    DecodeBatchScheduler, DecoderConfig, FilterExpression, PageInfo, create_decode_stream,
 };
 use lance_encoding::format::metadata::MiniBlockLayout;
 use lance_file::LanceEncodingsIo;
@@ -60,7 +59,8 @@ impl DataFile {
         let store = reader.dataset.object_store(None).await?;
         let scheduler = reader.scheduler().await?;
         let opening = async {
-            let local = store.has_direct_local_paths().then(|| LocalFile::open(&path)).transpose()?;
+            let local =
+                store.has_direct_local_paths().then(|| LocalFile::open(&path)).transpose()?;
             let opened = match &local {
                 Some(local) => scheduler.open_reader(Arc::new(local.clone())),
                 None => scheduler.open_file(&path, &file.file_size_bytes).await?,
@@ -72,7 +72,8 @@ impl DataFile {
             opening.await.context(|| format!("data file '{}'", file.path))?;
         let indices = file.fields.iter().zip(file.column_indices.iter());
         let indices = indices.filter(|(_, index)| **index >= 0);
-        let column_indices: BTreeMap<_, _> = indices.map(|(&id, &at)| (id as u32, at as u32)).collect();
+        let column_indices: BTreeMap<_, _> =
+            indices.map(|(&id, &at)| (id as u32, at as u32)).collect();
         if column_indices.values().any(|&index| index as usize >= metadata.column_infos.len()) {
             let object = format!("data file '{}'", file.path);
             let problem = "has fewer columns than its manifest lists";
@@ -104,7 +105,8 @@ impl DataFile {
             // A dictionary is a page's third buffer, and each row repeats one of its entries.
             let entry = dictionary(page).zip(page.buffer_offsets_and_sizes.get(2));
             let entry = entry.map_or(0, |(layout, (_, bytes))| {
-                bytes / layout.num_dictionary_items.max(1) * layout.num_items.div_ceil(page.num_rows.max(1))
+                bytes / layout.num_dictionary_items.max(1)
+                    * layout.num_items.div_ceil(page.num_rows.max(1))
             });
             stored / page.num_rows.max(1) + entry + size_of::<u64>() as u64
         };
@@ -112,7 +114,12 @@ impl DataFile {
     }
 
     /// The values of `column` in the physical rows `ranges`.
-    pub async fn read(&self, column: &Column, ranges: &[Range<u64>], form: Form) -> Result<ArrayRef> {
+    pub async fn read(
+        &self,
+        column: &Column,
+        ranges: &[Range<u64>],
+        form: Form,
+    ) -> Result<ArrayRef> {
         if ranges.last().is_some_and(|range| range.end > self.metadata.num_rows) {
             let problem = "has fewer rows than its manifest lists";
             return Err(Error::invalid("a data file", problem, "restore the dataset from a copy"));
@@ -120,7 +127,8 @@ impl DataFile {
         let field = &column.stored.fields[0];
         let index = self.column_indices.get(&(field.id as u32)).map(|&index| index as usize);
         let compact = form == Form::Compact && column.is_plain_text();
-        let Some(index) = index.filter(|_| compact || column.field.data_type().is_primitive()) else {
+        let Some(index) = index.filter(|_| compact || column.field.data_type().is_primitive())
+        else {
             return column.decode(self.decode(&column.stored, ranges).await?);
         };
 
@@ -132,13 +140,16 @@ impl DataFile {
             start = all.end;
             let from = ranges.partition_point(|range| range.end <= all.start);
             let rows = ranges[from..].iter().take_while(|range| range.start < all.end);
-            let rows: Vec<_> = rows.map(|rows| rows.start.max(all.start)..rows.end.min(all.end)).collect();
+            let rows: Vec<_> =
+                rows.map(|rows| rows.start.max(all.start)..rows.end.min(all.end)).collect();
             if rows.is_empty() || all.is_empty() {
                 continue;
             }
             arrays.push(match Page::new(page, column.field.data_type()) {
                 Some(plain) => self.decode_plain(plain, cell, all.start, &rows).await?,
-                None if compact && dictionary(page).is_some() => self.decode_coded(column, &rows).await?,
+                None if compact && dictionary(page).is_some() => {
+                    self.decode_coded(column, &rows).await?
+                }
                 None => column.decode(self.decode(&column.stored, &rows).await?)?,
             });
         }
@@ -168,7 +179,8 @@ impl DataFile {
         let coded = DataType::Dictionary(Box::new(DataType::Int32), values);
         let mut field = LanceField::try_from(&Field::new(column.field.name(), coded, true))?;
         field.id = column.stored.fields[0].id;
-        match self.decode(&Schema { fields: vec![field], metadata: Default::default() }, rows).await {
+        match self.decode(&Schema { fields: vec![field], metadata: Default::default() }, rows).await
+        {
             Ok(array) => Ok(array),
             // Lance refuses indices of another width here, and takes them in a plain read.
             Err(_) => self.decode(&column.stored, rows).await,
@@ -197,8 +209,16 @@ impl DataFile {
         scheduler.schedule_ranges(ranges, &all, sender, self.io.clone());
 
         let (structural, validate, spawn) = (true, false, false);
-        let mut batches =
-            create_decode_stream(schema, rows, rows as u32, structural, validate, spawn, receiver, None)?;
+        let mut batches = create_decode_stream(
+            schema,
+            rows,
+            rows as u32,
+            structural,
+            validate,
+            spawn,
+            receiver,
+            None,
+        )?;
         let mut arrays = Vec::new();
         while let Some(batch) = batches.next().await {
             arrays.push(batch.task.await?.column(0).clone());

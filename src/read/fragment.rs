@@ -44,7 +44,9 @@ impl OpenFragment {
                 column.conform(blob::read(&self.fragment, column, &physical).boxed().await?)?
             }
             Some(file) => without(file.read(column, &physical, form).await?, &physical, deleted)?,
-            None => column.decode(self.read_through_lance(reader, column, physical).boxed().await?)?,
+            None => {
+                column.decode(self.read_through_lance(reader, column, physical).boxed().await?)?
+            }
         };
         check_length(array, count(live))
     }
@@ -69,7 +71,8 @@ impl OpenFragment {
         // No column takes more than the files that hold it.
         let metadata = self.fragment.metadata();
         let holding = self.files_with(column).map(|index| &metadata.files[index]);
-        let bytes: Option<u64> = holding.map(|file| file.file_size_bytes.get().map(u64::from)).sum();
+        let bytes: Option<u64> =
+            holding.map(|file| file.file_size_bytes.get().map(u64::from)).sum();
         let rows = metadata.physical_rows.map(|rows| rows.max(1) as u64);
         Ok(bytes.zip(rows).map_or(UNKNOWN_WIDTH, |(bytes, rows)| bytes / rows))
     }
@@ -90,7 +93,9 @@ impl OpenFragment {
         }
         let load = || async {
             let vector = self.fragment.get_deletion_vector().boxed().await?;
-            Result::<_>::Ok(vector.map_or_else(Vec::new, |vector| vector.to_sorted_iter().collect()))
+            Result::<_>::Ok(
+                vector.map_or_else(Vec::new, |vector| vector.to_sorted_iter().collect()),
+            )
         };
         Ok(self.deleted.get_or_try_init(load).await?)
     }
@@ -124,12 +129,18 @@ impl OpenFragment {
         let config = FragReadConfig::default().with_scan_scheduler(reader.scheduler().await?);
         let lance = self.fragment.open(&column.stored, config).boxed().await?;
         let rows = count(&physical) as u32;
-        let legacy = self.fragment.metadata().files.iter().any(|file| file.file_major_version < 2 && file.file_minor_version < 3);
+        let legacy = self
+            .fragment
+            .metadata()
+            .files
+            .iter()
+            .any(|file| file.file_major_version < 2 && file.file_minor_version < 3);
         let tasks = match &physical[..] {
             [only] => lance.take_range(only.start as u32..only.end as u32, rows).boxed().await?,
             // The first file format cannot read several ranges at once.
             _ if legacy => {
-                let offsets: Vec<u32> = physical.into_iter().flatten().map(|at| at as u32).collect();
+                let offsets: Vec<u32> =
+                    physical.into_iter().flatten().map(|at| at as u32).collect();
                 lance.take(&offsets, rows, None).boxed().await?
             }
             _ => lance.read_ranges(Arc::from(physical), rows).boxed().await?,
@@ -167,7 +178,9 @@ fn without(array: ArrayRef, physical: &[Range<u64>], deleted: &[u32]) -> Result<
         let before = keep.len();
         keep.append_n((range.end - range.start) as usize, true);
         let from = deleted.partition_point(|&gone| u64::from(gone) < range.start);
-        for gone in deleted[from..].iter().map(|&gone| u64::from(gone)).take_while(|&g| g < range.end) {
+        for gone in
+            deleted[from..].iter().map(|&gone| u64::from(gone)).take_while(|&g| g < range.end)
+        {
             keep.set_bit(before + (gone - range.start) as usize, false);
         }
     }

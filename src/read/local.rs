@@ -37,11 +37,13 @@ impl LocalFile {
             return Err(too_short());
         }
         let mut buffers = Vec::with_capacity(ranges.len());
-        let close = |a: &Range<u64>, b: &Range<u64>| (a.end..=a.end + BLOCK_BYTES).contains(&b.start);
+        let close =
+            |a: &Range<u64>, b: &Range<u64>| (a.end..=a.end + BLOCK_BYTES).contains(&b.start);
         for group in ranges.chunk_by(close) {
             let (start, end) = (group[0].start, group[group.len() - 1].end);
             let bytes = Bytes::from(read_at(&file, start, (end - start) as usize)?);
-            let part = |range: &Range<u64>| (range.start - start) as usize..(range.end - start) as usize;
+            let part =
+                |range: &Range<u64>| (range.start - start) as usize..(range.end - start) as usize;
             buffers.extend(group.iter().map(|range| bytes.slice(part(range))));
         }
         Ok(buffers)

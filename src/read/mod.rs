@@ -66,24 +66,32 @@ impl Reader {
         let mut starts = vec![0];
         for metadata in dataset.fragments().iter() {
             // Early releases of Lance wrote row counts that cannot be trusted.
-            let rows = match metadata.num_rows().filter(|_| dataset.manifest.writer_version.is_some()) {
-                Some(rows) => rows,
-                None => {
-                    let fragment = FileFragment::new(dataset.clone(), metadata.clone());
-                    let counted = fragment.count_rows(None).boxed().await;
-                    counted.context(|| format!("counting the rows of member '{member}'"))?
-                }
-            };
+            let rows =
+                match metadata.num_rows().filter(|_| dataset.manifest.writer_version.is_some()) {
+                    Some(rows) => rows,
+                    None => {
+                        let fragment = FileFragment::new(dataset.clone(), metadata.clone());
+                        let counted = fragment.count_rows(None).boxed().await;
+                        counted.context(|| format!("counting the rows of member '{member}'"))?
+                    }
+                };
             starts.push(starts[starts.len() - 1] + rows as u64);
         }
         Ok(Arc::new(Self {
             name: member.to_string(),
             access: group.context().access.clone(),
-            columns: dataset.schema().fields.iter().map(|field| Column::new(field.clone())).collect(),
+            columns: dataset
+                .schema()
+                .fields
+                .iter()
+                .map(|field| Column::new(field.clone()))
+                .collect(),
             dataset,
             starts,
             open: Mutex::default(),
-            pages: LanceCache::with_backend(Arc::new(QuickCacheBackend::with_capacity(PAGE_CACHE_BYTES))),
+            pages: LanceCache::with_backend(Arc::new(QuickCacheBackend::with_capacity(
+                PAGE_CACHE_BYTES,
+            ))),
             scheduler: OnceLock::new(),
         }))
     }
@@ -125,7 +133,11 @@ impl Reader {
     }
 
     /// The values of several inputs in `rows`.
-    pub async fn read_inputs(&self, inputs: &[Input], rows: &[Range<u64>]) -> Result<Vec<ArrayRef>> {
+    pub async fn read_inputs(
+        &self,
+        inputs: &[Input],
+        rows: &[Range<u64>],
+    ) -> Result<Vec<ArrayRef>> {
         try_join_all(inputs.iter().map(|input| self.read_input(input, rows))).await
     }
 
@@ -196,7 +208,8 @@ impl Reader {
             return fragment.clone();
         }
         let metadata = self.dataset.fragments()[index].clone();
-        let fragment = Arc::new(OpenFragment::new(FileFragment::new(self.dataset.clone(), metadata)));
+        let fragment =
+            Arc::new(OpenFragment::new(FileFragment::new(self.dataset.clone(), metadata)));
         open.truncate(OPEN_FRAGMENTS - 1);
         open.push_front((index, fragment.clone()));
         fragment

@@ -27,7 +27,9 @@ pub(crate) async fn fold_in_parallel<S: Send + 'static>(
                 if index >= count {
                     return Ok(state);
                 }
-                state = task(state, index).await.inspect_err(|_| next.store(count, Ordering::Relaxed))?;
+                state = task(state, index)
+                    .await
+                    .inspect_err(|_| next.store(count, Ordering::Relaxed))?;
                 // Local reads never wait, so this is where a cancellation gets its chance.
                 tokio::task::yield_now().await;
             }

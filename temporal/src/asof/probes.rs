@@ -132,6 +132,13 @@ impl<T: Tick> Sorted<T> {
         self.timeline.as_ref().map_or(probe, |timeline| timeline.slots[probe] as usize)
     }
 
+    /// The left row that a probe is.
+    #[inline]
+    pub fn left_row(&self, probe: usize) -> usize {
+        let slot = self.slot(probe);
+        self.rows.as_ref().map_or(slot, |rows| rows[slot] as usize)
+    }
+
     /// The probes of one key.
     #[inline]
     pub fn group(&self, key: u32) -> Range<usize> {

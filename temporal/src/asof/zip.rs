@@ -1,8 +1,6 @@
 //! Matches right rows of interleaved keys when both sides are in time order, by walking the two
 //! side by side and remembering each key's closest row so far.
 
-use std::hint::select_unpredictable;
-
 use super::Sorted;
 use super::candidates::Candidates;
 use super::probes::Timeline;
@@ -19,61 +17,63 @@ pub(super) fn zip<T: Tick>(
     right: (&[u32], &[T]),
     first: u64,
 ) {
-    if probes.rule.looks_back() {
-        one_way::<T, true>(probes, left, found, right, first);
+    let exact = probes.rule.allow_exact_match;
+    match (probes.rule.looks_back(), exact) {
+        (true, true) => one_way::<T, true>(probes, left, found, right, first, |row, at| row <= at),
+        (true, false) => one_way::<T, true>(probes, left, found, right, first, |row, at| row < at),
+        (false, _) => {}
     }
-    if probes.rule.looks_ahead() {
-        one_way::<T, false>(probes, left, found, right, first);
+    match (probes.rule.looks_ahead(), exact) {
+        (true, true) => one_way::<T, false>(probes, left, found, right, first, |row, at| row >= at),
+        (true, false) => one_way::<T, false>(probes, left, found, right, first, |row, at| row > at),
+        (false, _) => {}
     }
 }
 
 /// Finds the rows behind the probes by walking with time, or those ahead by walking against it.
+/// `passes(row, probe)` says whether the walk comes to a row at that time before such a probe.
+#[inline(never)]
 fn one_way<T: Tick, const BEHIND: bool>(
     probes: &Sorted<T>,
     left: &Timeline<T>,
     found: &mut Candidates<T>,
     (ids, times): (&[u32], &[T]),
     first: u64,
+    passes: impl Fn(T, T) -> bool,
 ) {
     let (Some(&opening), Some(&closing)) = (times.first(), times.last()) else { return };
-    let exact = probes.rule.allow_exact_match;
-    let passes = |row: T, probe: T| {
-        (if BEHIND { row < probe } else { row > probe }) | (exact & (row == probe))
-    };
     // In a list of probes, where the walk would take a row at `time`.
     let place = |probes: &[T], time: T| probes.partition_point(|&at| passes(time, at) != BEHIND);
     let nth = |step: usize, of: usize| if BEHIND { step } else { of - 1 - step };
     let wins_ties = (probes.rule.tie_break == TieBreak::Latest) == BEHIND;
 
-    // Rows of a key that no probe has are remembered in one spare place. The other is written
-    // to instead of branching, since which side comes next cannot be predicted.
-    let (unknown, unused) = (probes.groups.len(), probes.groups.len() + 1);
-    let mut closest = vec![UNSEEN; unused + 1];
-    let remember = |closest: &mut [u32], row: usize, really: bool| {
-        let known =
-            &mut closest[select_unpredictable(really, unknown.min(ids[row] as usize), unused)];
-        let tied = !wins_ties && times.get(*known as usize) == Some(&times[row]);
-        *known = select_unpredictable(tied, *known, row as u32);
+    // Rows of a key that no probe has are all remembered in one spare place.
+    let unknown = probes.groups.len();
+    let mut closest = vec![UNSEEN; unknown + 1];
+    let ids = &ids[..times.len()];
+    let remember = |closest: &mut [u32], row: usize| {
+        let known = &mut closest[unknown.min(ids[row] as usize)];
+        if wins_ties || times.get(*known as usize) != Some(&times[row]) {
+            *known = row as u32;
+        }
     };
 
     // The probes that some of the rows pass, but not all.
     let among = place(&left.times, opening)..place(&left.times, closing);
     let (keys, at) = (&left.keys[among.clone()], &left.times[among.clone()]);
-    let mut best = vec![UNSEEN; at.len()];
-    let (mut rows_done, mut probes_done) = (0, 0);
-    while probes_done < at.len() {
-        let (row, probe) = (nth(rows_done, times.len()), nth(probes_done, at.len()));
-        let passed = passes(times[row], at[probe]);
-        remember(&mut closest, row, passed);
-        best[probe] = closest[keys[probe] as usize];
-        rows_done += usize::from(passed);
-        probes_done += usize::from(!passed);
+    let mut done = 0;
+    for probe in (0..at.len()).map(|step| nth(step, at.len())) {
+        while passes(times[nth(done, times.len())], at[probe]) {
+            remember(&mut closest, nth(done, times.len()));
+            done += 1;
+        }
+        let row = closest[keys[probe] as usize];
+        if let Some(&time) = times.get(row as usize) {
+            found.offer::<BEHIND>(among.start + probe, time, first + u64::from(row));
+        }
     }
-    (rows_done..times.len()).for_each(|step| remember(&mut closest, nth(step, times.len()), true));
+    (done..times.len()).for_each(|step| remember(&mut closest, nth(step, times.len())));
 
-    for (slot, row) in among.zip(best).filter(|(_, row)| *row != UNSEEN) {
-        found.offer::<BEHIND>(slot, times[row as usize], first + u64::from(row));
-    }
     // Each key's closest row of all goes to the next probe of that key, which hands it on.
     for (key, &row) in (0..).zip(&closest[..unknown]).filter(|(_, row)| **row != UNSEEN) {
         let (group, time) = (probes.group(key), times[row as usize]);
