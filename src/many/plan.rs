@@ -117,6 +117,11 @@ impl UnionPlan {
         self.parts.iter().fold(0, |sum, part| sum.saturating_add(part.rows))
     }
 
+    /// Each group's folder, name and version.
+    pub fn groups(&self) -> impl Iterator<Item = (&str, &str, u64)> {
+        self.parts.iter().map(|part| (part.uri.as_str(), part.name.as_str(), part.version))
+    }
+
     /// Begins to read the columns at `projection`. A group is read only once a cursor reaches it.
     pub fn execute(&self, projection: &[usize], resources: Resources) -> Result<UnionExecution> {
         Ok(UnionExecution::new(self.clone(), Arc::new(self.schema.project(projection)?), resources))

@@ -107,7 +107,8 @@ async fn select(job: &Job, blocks: &[Block]) -> Result<Vec<(Rows, usize)>> {
     let (mut selected, mut place) = (Vec::new(), 0);
     for block in blocks {
         let rows = match &job.bound.filter {
-            None => Rows::All(block[0].clone()),
+            None if block.len() == 1 => Rows::All(block[0].clone()),
+            None => Rows::Some(block.iter().cloned().flatten().collect()),
             Some(filter) => match filter.select(&job.bound.base, block).await?[..] {
                 [] => continue,
                 ref all @ [first, .., last] if last - first + 1 == all.len() as u64 => Rows::All(first..last + 1),

@@ -97,6 +97,11 @@ impl Emitter {
 }
 
 impl Piece {
+    /// The position in the base of each row; none for a row that is left out.
+    pub fn base_positions(&self) -> Vec<u64> {
+        self.positions(0, 0..self.rows().len())
+    }
+
     fn rows(&self) -> &Rows {
         &self.chunk.blocks[self.block].0
     }

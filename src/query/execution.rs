@@ -6,6 +6,7 @@
 //! allows, all threads sweep the right side for one chunk together, and the join runs in passes.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -57,6 +58,8 @@ pub(super) struct Sizes {
     pub threads: usize,
     /// How many blocks the base is cut into.
     pub blocks: usize,
+    /// Whether other executions read other parts of the same plan.
+    pub is_part: bool,
     /// The most blocks in a chunk, and in one that a cursor matches alone.
     most_blocks: usize,
     most_own_blocks: usize,
@@ -131,11 +134,12 @@ impl Execution {
             let rows = matching.min(per_thread / row_bytes).clamp(FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS);
             if rows > BLOCK_STEP { rows - rows % BLOCK_STEP } else { rows }
         });
-        let blocks = cut(&bound, block_rows);
+        let blocks = cut(plan.candidates(), block_rows);
         let most_blocks = ((budget / row_bytes).min(MOST_CHUNK_ROWS) / block_rows).max(1) as usize;
         let sizes = Sizes {
             threads,
             blocks: blocks.len(),
+            is_part: plan.part.is_some(),
             most_blocks,
             most_own_blocks: (most_blocks.min(blocks.len() / 2) / threads).max(1),
             few_rows: plan.grain.unwrap_or(summary::FEW_ROWS),
@@ -181,10 +185,10 @@ async fn row_bytes(bound: &Bound, outputs: &[Output], joined: &[bool], threads: 
 }
 
 /// The base's candidate rows in blocks of `block_rows`.
-fn cut(bound: &Bound, block_rows: u64) -> VecDeque<Block> {
+pub(super) fn cut(candidates: Vec<Range<u64>>, block_rows: u64) -> VecDeque<Block> {
     let mut blocks: VecDeque<Block> = VecDeque::new();
     let mut room = 0;
-    for mut rows in bound.candidates() {
+    for mut rows in candidates {
         while !rows.is_empty() {
             if room == 0 {
                 blocks.push_back(Vec::new());
@@ -223,7 +227,7 @@ impl Cursor {
         }
     }
 
-    async fn next_piece(&mut self) -> Result<Option<Piece>> {
+    pub(super) async fn next_piece(&mut self) -> Result<Option<Piece>> {
         let Shared { job, queue: shared, cursors } = &*self.shared;
         let sizes = &job.sizes;
         loop {

@@ -143,7 +143,7 @@ impl AsOf {
     ) -> Result<Vec<Stretch>> {
         let find = || async {
             let summaries = match summary::load(group, right, &self.right).await {
-                None if sizes.blocks > 1 && right.rows() > sizes.few_rows => {
+                None if (sizes.blocks > 1 || sizes.is_part) && right.rows() > sizes.few_rows => {
                     Some(summary::compute(right, &self.right, sizes.zone_rows, Vec::new(), sizes.threads).await?)
                 }
                 stored => stored,

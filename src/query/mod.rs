@@ -9,6 +9,7 @@ mod chunk;
 mod emit;
 mod execution;
 mod join;
+mod part;
 mod plan;
 mod route;
 

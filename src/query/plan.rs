@@ -27,6 +27,8 @@ const MOST_SUMMARIES: usize = 4;
 pub struct Plan {
     pub(super) bound: Arc<Bound>,
     pub(super) grain: Option<u64>,
+    /// The candidate rows of the base, if the plan is only a part of its query.
+    pub(super) part: Option<Arc<[Range<u64>]>>,
 }
 
 pub(super) struct Bound {
@@ -58,7 +60,7 @@ impl Plan {
             None => None,
         };
         let bound = Bound { group: group.clone(), base, filter, joins, schema, outputs };
-        Ok(Self { bound: Arc::new(bound), grain: None })
+        Ok(Self { bound: Arc::new(bound), grain: None, part: None })
     }
 
     /// The columns.
@@ -68,7 +70,7 @@ impl Plan {
 
     /// At least the number of rows, and exactly that without a filter or an inner join.
     pub fn row_estimate(&self) -> u64 {
-        count(&self.bound.candidates())
+        count(&self.candidates())
     }
 
     /// Starts reading the columns at the indices `projection`. Nothing else is read.
