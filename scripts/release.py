@@ -1,4 +1,7 @@
-"""Builds the workspace, and puts the DuckDB extension and the SQL test runner in build/release/."""
+"""Builds the workspace, and puts the DuckDB extension and the SQL test runner in build/release/.
+
+The Python package in python/ gets its library too, so that it can be imported from there.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,8 @@ from cargo import cargo, claim_target
 from environments import CHECKOUT
 
 OUTPUT = CHECKOUT / "build" / "release"
+EXTENSION = "lance_group.duckdb_extension"
+PACKAGE = CHECKOUT / "python" / "lance_group"
 # The stable C API, and the version of it that the extension asks for.
 ABI, API_VERSION = "C_STRUCT", "v1.5.6"
 MACOS = sys.platform == "darwin"
@@ -36,15 +41,15 @@ def footer() -> bytes:
     return b"\x00\x93\x04\x10duckdb_signature\x80\x04" + metadata + bytes(256)
 
 
-def publish(source: Path, name: str, strip: bool, trailer: bytes = b"") -> None:
-    """Copies `source` to build/release/`name`, unless that is what it already holds."""
-    destination, stamp = OUTPUT / name, OUTPUT / f".{name}.source"
+def publish(source: Path, destination: Path, strip: bool, trailer: bytes = b"") -> None:
+    """Copies `source` to `destination`, unless that is what it already holds."""
+    stamp = destination.with_name(f".{destination.name}.source")
     status = source.stat()
     identity = f"{source} {status.st_mtime_ns} {status.st_size} {strip} {trailer.hex()}"
     if destination.exists() and stamp.exists() and stamp.read_text() == identity:
         return
     # A process that has the old file mapped must keep it, so never write in place.
-    temporary = OUTPUT / f".{name}.{os.getpid()}"
+    temporary = destination.with_name(f".{destination.name}.{os.getpid()}")
     try:
         shutil.copy(source, temporary)
         if strip:
@@ -65,9 +70,10 @@ def main() -> None:
     OUTPUT.mkdir(parents=True, exist_ok=True)
     with claim_target() as target:
         cargo(target, ["build", "--release", "--workspace", "--locked"])
-        library = target / "release" / f"liblance_group_duckdb.{'dylib' if MACOS else 'so'}"
-        publish(library, "lance_group.duckdb_extension", strip, footer())
-        publish(target / "release" / "lance-group-sqltest", "sqltest", strip)
+        for crate, folder in [("duckdb", OUTPUT), ("python", PACKAGE)]:
+            library = target / "release" / f"liblance_group_{crate}.{'dylib' if MACOS else 'so'}"
+            publish(library, folder / EXTENSION, strip, footer())
+        publish(target / "release" / "lance-group-sqltest", OUTPUT / "sqltest", strip)
 
 
 if __name__ == "__main__":

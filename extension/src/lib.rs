@@ -1,6 +1,7 @@
 //! The Lance Group extension for DuckDB: arguments in, Arrow out.
 //!
 //! - [`functions`] declares each SQL function once, in the terms of [`declare`].
+//! - [`embed`] lets the Python module call them without DuckDB.
 //! - [`columns`] recasts Arrow data in the types that DuckDB has.
 //! - [`runtime`] runs asynchronous work for DuckDB's threads.
 //! - [`v1`] speaks DuckDB's stable C API, and holds all `unsafe` code.
@@ -9,6 +10,7 @@
 
 mod columns;
 mod declare;
+pub mod embed;
 mod functions;
 mod import;
 mod runtime;

@@ -1,0 +1,35 @@
+"""Pinned groups of Lance datasets, with views aligned in time."""
+
+from ._native import VERSION as __version__
+from .connection import connect
+from .edit import Edit
+from .errors import (
+    AlreadyExistsError,
+    InvalidError,
+    LanceGroupError,
+    LimitError,
+    NotFoundError,
+    StorageError,
+)
+from .group import Group, create_group, open_group
+from .many import Groups, list_groups, open_groups
+from .rows import Rows
+
+__all__ = [
+    "AlreadyExistsError",
+    "Edit",
+    "Group",
+    "Groups",
+    "InvalidError",
+    "LanceGroupError",
+    "LimitError",
+    "NotFoundError",
+    "Rows",
+    "StorageError",
+    "__version__",
+    "connect",
+    "create_group",
+    "list_groups",
+    "open_group",
+    "open_groups",
+]

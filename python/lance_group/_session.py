@@ -1,0 +1,81 @@
+"""What every call needs beside its arguments: how storage is reached, and what it may use."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypedDict
+
+import pyarrow as pa
+
+from . import _native
+from ._progress import Progress
+from ._values import Place, named
+from .errors import InvalidError
+
+_Named = dict[str, object]
+
+
+class Settings(TypedDict, total=False):
+    """The keyword arguments of every function that opens groups."""
+
+    # A directory or the URL of a REST catalog. The default is LANCE_GROUP_NAMESPACE.
+    namespace: Place | None
+    storage_options: Mapping[str, str] | None
+    # The default is every core.
+    threads: int | None
+    # In bytes. The default is 4 GiB.
+    memory_limit: int | None
+
+
+@dataclass(frozen=True, repr=False)
+class Session:
+    """Settings as the native module takes them. They may hold secrets, so they are never shown."""
+
+    storage_options: dict[str, str]
+    namespace: str | None
+    settings: dict[str, object]
+
+    @staticmethod
+    def of(given: Settings) -> "Session":
+        if unknown := sorted(given.keys() - Settings.__optional_keys__):
+            known = ", ".join(Settings.__annotations__)
+            raise TypeError(f"unexpected keyword argument '{unknown[0]}'; the settings are {known}")
+        for name in ("threads", "memory_limit"):
+            value = given.get(name)
+            if value is not None and not (isinstance(value, int) and value > 0):
+                raise InvalidError(f"'{name}' is {value!r}; give a whole number above zero")
+        namespace = os.fspath(given.get("namespace") or os.getenv("LANCE_GROUP_NAMESPACE") or "")
+        if namespace and "://" not in namespace:
+            namespace = os.path.abspath(os.path.expanduser(namespace))
+        memory = given.get("memory_limit")
+        settings = {
+            "lance_group_namespace": namespace or None,
+            "threads": given.get("threads"),
+            "max_memory": memory and f"{memory} bytes",
+        }
+        return Session(dict(given.get("storage_options") or {}), namespace or None, named(settings))
+
+    def prepare(self, arguments: Mapping[str, object]) -> tuple[_Named, _Named]:
+        """The arguments and the settings of a native call."""
+        return named({"storage_options": self.storage_options, **arguments}), self.settings
+
+    def bind(self, function: str, arguments: Mapping[str, object]) -> _native.Table:
+        """Checks a call of `lance_group_<function>`, and reads no rows."""
+        return _native.Table(function, *self.prepare(arguments))
+
+    def fetch(
+        self, function: str, arguments: Mapping[str, object], progress: Progress | None = None
+    ) -> pa.Table:
+        """Runs a call whose result is small."""
+        table = self.bind(function, arguments)
+        schema = pa.schema(table)
+        batches = table.batches(list(range(len(schema))), True, progress.tick if progress else None)
+        return pa.Table.from_batches(map(pa.record_batch, batches), schema)
+
+    def lasting_name(self, name: Place, uri: str) -> str:
+        """A name for the group at `uri` that holds in any working directory.
+
+        A catalog hands out credentials by name, so a name in a namespace stays as it is.
+        """
+        name = os.fspath(name)
+        return name if "://" in name or (self.namespace and "/" not in name) else uri

@@ -1,0 +1,129 @@
+"""Changes to a group: one at a time, or several as one version."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypedDict, Unpack
+
+from ._values import Option, Place
+from .errors import InvalidError
+from .rows import Mode
+
+
+class CommitOptions(TypedDict, total=False):
+    """The keyword arguments of every commit."""
+
+    # Kept in the group's history.
+    message: str | None
+    # Fails unless this is the latest version.
+    expect_version: int | None
+    # The default is to show it in a terminal or a notebook.
+    progress: bool | None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One change, as the native module names it."""
+
+    kind: str
+    arguments: Mapping[str, object]
+    data: Any = None
+
+
+class Changes(ABC):
+    """The changes that a `Group` commits at once and an `Edit` collects.
+
+    `options` are those of the SQL function of the same name.
+    """
+
+    @abstractmethod
+    def _then(self, step: Step, commit: Mapping[str, Any]) -> Self: ...
+
+    def _with_options(self, kind: str, options: Mapping[str, Option], **arguments: Option) -> Self:
+        commit = {name: options[name] for name in options.keys() & CommitOptions.__optional_keys__}
+        own = {name: value for name, value in options.items() if name not in commit}
+        return self._then(Step(kind, own | arguments), commit)
+
+    def write_member(
+        self, name: str, data: Any, *, mode: Mode = "create", **commit: Unpack[CommitOptions]
+    ) -> Self:
+        """Writes a DataFrame or any Arrow stream into the group's folder, and pins it."""
+        return self._then(Step("write_member", {"name": name, "mode": mode}, data), commit)
+
+    def add_member(self, name: str, uri: Place, **options: Option) -> Self:
+        """Pins a Lance dataset. A relative `uri` starts at the group's folder."""
+        return self._with_options("add_member", options, name=name, uri=uri)
+
+    def add_relationship(self, name: str, left: str, right: str, **options: Option) -> Self:
+        """Records how the rows of two members match."""
+        return self._with_options("add_relationship", options, name=name, left=left, right=right)
+
+    def add_view(
+        self, name: str, base: str, include: Sequence[str] | None = None, **options: Option
+    ) -> Self:
+        """Records a view: a base member, and the members to align with it."""
+        return self._with_options("add_view", options, name=name, base=base, include=include)
+
+    def drop(self, name: str, **commit: Unpack[CommitOptions]) -> Self:
+        """Removes an entry, and never its data."""
+        return self._then(Step("drop", {"name": name}), commit)
+
+    def repin(
+        self,
+        members: Sequence[str] | None = None,
+        *,
+        rebind: bool = False,
+        **commit: Unpack[CommitOptions],
+    ) -> Self:
+        """Moves all members, or the named ones, to their latest versions together."""
+        return self._then(Step("repin", {"members": members, "rebind": rebind}), commit)
+
+    def apply(self, spec: Place, *, rebind: bool = False, **commit: Unpack[CommitOptions]) -> Self:
+        """Makes the group equal to a spec, given as text or as a file."""
+        return self._then(Step("apply", {"spec": spec, "rebind": rebind}), commit)
+
+    def restore(self, version: int, **commit: Unpack[CommitOptions]) -> Self:
+        """Commits an earlier version anew."""
+        return self._then(Step("restore", {"version": version}), commit)
+
+    def migrate_field_ids(self, member: str, **commit: Unpack[CommitOptions]) -> Self:
+        """Turns on Lance's stable field ids for a member's dataset, for good."""
+        return self._then(Step("migrate_field_ids", {"member": member}), commit)
+
+
+class Edit(Changes):
+    """Changes that become one version, or none.
+
+    As a context manager it commits at the end of its block, unless that raises an exception.
+    """
+
+    def __init__(self, commit: Callable[[list[Step]], int]) -> None:
+        self._commit = commit
+        self._steps: list[Step] = []
+        self._is_open = True
+
+    def _then(self, step: Step, commit: Mapping[str, Any]) -> Self:
+        self._check_open()
+        if commit:
+            name = next(iter(commit))
+            raise TypeError(f"'{name}' is no option of one change; a commit's go to edit()")
+        self._steps.append(step)
+        return self
+
+    def commit(self) -> int:
+        """Makes the changes, and returns the group's version."""
+        self._check_open()
+        self._is_open = False
+        return self._commit(self._steps)
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise InvalidError("this edit is finished; start another with edit()")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if self._is_open and failure is None:
+            self.commit()
+        self._is_open = False

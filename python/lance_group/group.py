@@ -1,0 +1,223 @@
+"""One group: opening it, reading it and committing to it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from html import escape
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import pyarrow as pa
+
+from . import _html, _native
+from ._feed import Feed
+from ._progress import Progress
+from ._session import Session, Settings
+from ._values import Option, Place, named
+from .connection import connect
+from .edit import Changes, CommitOptions, Edit, Step
+from .rows import Rows
+
+if TYPE_CHECKING:
+    import lance
+
+
+def open_group(
+    name: Place,
+    *,
+    version: int | None = None,
+    tag: str | None = None,
+    as_of: datetime | str | None = None,
+    **settings: Unpack[Settings],
+) -> "Group":
+    """Opens a folder, a URL or a dotted name in a namespace, by default at its latest version."""
+    session = Session.of(settings)
+    arguments = {"group": name, "version": version, "tag": tag, "as_of": as_of}
+    return Group(session, name, _native.resolve(*session.prepare(arguments)))
+
+
+def create_group(
+    name: Place, *, exist_ok: bool = False, message: str | None = None, **settings: Unpack[Settings]
+) -> "Group":
+    """Creates an empty group. With `exist_ok`, a group that is there already is opened."""
+    session, step = Session.of(settings), Step("create_if_missing" if exist_ok else "create", {})
+    return Group(session, name, _commit(session, name, [step], {"message": message}))
+
+
+class Group(Changes):
+    """A group at one version, from `open_group` or `create_group`.
+
+    Other writers never move it. A change made through it applies to the group's latest version,
+    moves it to the result and returns it. `Rows` taken from it earlier stay as they were.
+    """
+
+    def __init__(self, session: Session, name: Place, snapshot: tuple[str, str, int]) -> None:
+        self._session = session
+        self._uri, self._name, self._version = snapshot
+        self._address = session.lasting_name(name, self._uri)
+
+    @property
+    def name(self) -> str:
+        """The name in the manifest, or else the folder's."""
+        return self._name
+
+    @property
+    def uri(self) -> str:
+        """The group's folder."""
+        return self._uri
+
+    @property
+    def version(self) -> int:
+        """The version that reads see."""
+        return self._version
+
+    def members(self) -> pa.Table:
+        """One row per member, with its pin."""
+        return self._listing("members")
+
+    def relationships(self) -> pa.Table:
+        """One row per relationship."""
+        return self._listing("relationships")
+
+    def views(self) -> pa.Table:
+        """One row per view."""
+        return self._listing("views")
+
+    def manifest(self) -> pa.Table:
+        """The manifest as it is stored."""
+        return self._listing("manifest")
+
+    def history(self) -> pa.Table:
+        """One row per version, with its time, message, tags and changes."""
+        return self._listing("history")
+
+    def columns(self, member: str) -> pa.Table:
+        """A member's columns with their field ids."""
+        return self._listing("columns", member=member)
+
+    def verify(self) -> pa.Table:
+        """Checks every pin, file, relationship and view, and lists each problem."""
+        return self._listing("verify")
+
+    def spec(self) -> str:
+        """The group as the YAML that `apply` reads."""
+        return str(self._listing("spec")["spec"][0].as_py())
+
+    def diff(self, from_version: int, to_version: int | None = None) -> pa.Table:
+        """What differs between an earlier version and this one, or `to_version`."""
+        to_version = self.version if to_version is None else to_version
+        versions = {"from_version": from_version, "to_version": to_version}
+        return self._session.fetch("diff", {"group": self._address, **versions})
+
+    def dataset(self, member: str) -> "lance.LanceDataset":
+        """A member as a pylance dataset at its pin."""
+        import lance
+
+        uri, version, options = _native.locate(*self._session.prepare(self._at(member=member)))
+        return lance.dataset(uri, version=version, storage_options=options or None)
+
+    def scan(self, member: str, *, filter: str | None = None) -> Rows:
+        """A member's rows at its pin."""
+        return self._rows("scan", member=member, filter=filter)
+
+    def view(self, view: str, *, filter: str | None = None) -> Rows:
+        """A stored view's rows."""
+        return self._rows("view", view=view, filter=filter)
+
+    def align(
+        self,
+        base: str,
+        with_: Sequence[str],
+        relationship: str | Sequence[str] | None = None,
+        **options: Option,
+    ) -> Rows:
+        """The rows of a view that is not stored. `options` override those of the relationships."""
+        return self._rows("align", base=base, include=with_, relationships=relationship, **options)
+
+    def asof_join(
+        self, left: str | None = None, right: str | None = None, **options: Option
+    ) -> Rows:
+        """Joins two members, by a `relationship`, by `options` alone, or by both."""
+        return self._rows("asof_join", left=left, right=right, **options)
+
+    def edit(self, **commit: Unpack[CommitOptions]) -> Edit:
+        """Collects several changes, to be committed as one version."""
+        return Edit(lambda steps: self._commit(steps, commit).version)
+
+    def import_files(
+        self,
+        name: str,
+        files: Place | Sequence[Place],
+        *,
+        progress: bool | None = None,
+        **options: Option,
+    ) -> Self:
+        """Writes CSV, JSON or Parquet files as a member, and pins it."""
+        # The import borrows DuckDB's readers, which loading the extension makes known.
+        connect().close()
+        return self._act("import", f"Importing {name}", progress, name=name, files=files, **options)
+
+    def tag(self, name: str, *, version: int | None = None) -> Self:
+        """Names this version, or another. A tagged version never expires."""
+        self._listing("tag", name=name, version=self.version if version is None else version)
+        return self
+
+    def expire(self, **options: Option) -> pa.Table:
+        """Releases the protection that only old, untagged versions hold, and lists it."""
+        return self._session.fetch("expire", {"group": self._address, **options})
+
+    def _at(self, **arguments: object) -> dict[str, object]:
+        return {"group": self._address, "version": self.version, **arguments}
+
+    def _listing(self, function: str, /, **arguments: object) -> pa.Table:
+        return self._session.fetch(function, self._at(**arguments))
+
+    def _rows(self, function: str, /, **arguments: object) -> Rows:
+        return Rows(self._session, function, self._at(**arguments))
+
+    def _act(self, function: str, task: str, shown: bool | None, /, **arguments: object) -> Self:
+        with Progress(task, shown) as progress:
+            done = self._session.fetch(function, {"group": self._address, **arguments}, progress)
+        self._version = done["group_version"][-1].as_py()
+        return self
+
+    def _then(self, step: Step, commit: Mapping[str, Any]) -> Self:
+        return self._commit([step], commit)
+
+    def _commit(self, steps: list[Step], options: Mapping[str, Any]) -> Self:
+        _, self._name, self._version = _commit(self._session, self._address, steps, options)
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Group {self.name!r} at version {self.version}, in {self.uri!r}>"
+
+    def _repr_html_(self) -> str:
+        members = self.members().select(["name", "version", "num_rows", "uri", "description"])
+        joins = ["name", "type", "left", "right", "by", "direction", "tolerance", "description"]
+        return (
+            f"<p><strong>{escape(self.name)}</strong> at version {self.version}</p>"
+            + _html.table("Members", members)
+            + _html.table("Relationships", self.relationships().select(joins))
+            + _html.table("Views", self.views().select(["name", "type", "base", "include"]))
+        )
+
+
+def _commit(
+    session: Session, group: Place, steps: list[Step], options: Mapping[str, Any]
+) -> tuple[str, str, int]:
+    arguments = {"group": group, **options}
+    written = [str(step.arguments["name"]) for step in steps if step.kind == "write_member"]
+    task = f"Writing {', '.join(written)}" if written else "Committing"
+    feeds, changes = [], []
+    with Progress(task, arguments.pop("progress", None)) as progress:
+        for step in steps:
+            feed = Feed(step.data, progress) if step.kind == "write_member" else None
+            feeds += [feed] if feed else []
+            changes.append((step.kind, named(step.arguments), feed and feed.reader))
+        try:
+            return _native.commit(*session.prepare(arguments), changes, progress.tick)
+        except Exception:
+            if failure := next((feed.failure for feed in feeds if feed.failure), None):
+                raise failure from None
+            raise
+        finally:
+            for feed in feeds:
+                feed.stop()

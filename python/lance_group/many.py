@@ -1,0 +1,48 @@
+"""Many groups, read as one table."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Unpack
+
+import pyarrow as pa
+
+from ._session import Session, Settings
+from ._values import Place
+from .rows import Rows
+
+
+class Groups:
+    """From `open_groups`. Columns unite by name, and `group_name` and `group_version` are added.
+
+    Each call finds the groups and their versions anew.
+    """
+
+    def __init__(self, session: Session, arguments: dict[str, object]) -> None:
+        self._session, self._arguments = session, arguments
+
+    def scan(self, member: str, *, filter: str | None = None) -> Rows:
+        """A member's rows in each group."""
+        return Rows(self._session, "scan", self._arguments | {"member": member, "filter": filter})
+
+    def view(self, view: str, *, filter: str | None = None) -> Rows:
+        """A view's rows in each group."""
+        return Rows(self._session, "view", self._arguments | {"view": view, "filter": filter})
+
+
+def open_groups(
+    names: Place | Sequence[Place],
+    *,
+    version: int | None = None,
+    tag: str | None = None,
+    as_of: datetime | str | None = None,
+    **settings: Unpack[Settings],
+) -> Groups:
+    """The groups in a list, or those that a glob pattern such as `runs/*` matches."""
+    listed = [names] if isinstance(names, str) or not isinstance(names, Sequence) else list(names)
+    arguments = {"group": listed, "version": version, "tag": tag, "as_of": as_of}
+    return Groups(Session.of(settings), dict(arguments))
+
+
+def list_groups(folder: Place | None = None, **settings: Unpack[Settings]) -> pa.Table:
+    """One row per group at any depth in a folder, or else in the namespace."""
+    return Session.of(settings).fetch("list", {"folder": folder})
