@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray, make_array};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use futures::{FutureExt, StreamExt};
 use lance_core::cache::LanceCache;
@@ -127,8 +128,8 @@ impl DataFile {
         let field = &column.stored.fields[0];
         let index = self.column_indices.get(&(field.id as u32)).map(|&index| index as usize);
         let compact = form == Form::Compact && column.is_plain_text();
-        let Some(index) = index.filter(|_| compact || column.field.data_type().is_primitive())
-        else {
+        let simple = column.is_plain_text() || column.field.data_type().is_primitive();
+        let Some(index) = index.filter(|_| simple) else {
             return column.decode(self.decode(&column.stored, ranges).await?);
         };
 
@@ -145,12 +146,14 @@ impl DataFile {
             if rows.is_empty() || all.is_empty() {
                 continue;
             }
-            arrays.push(match Page::new(page, column.field.data_type()) {
+            let plain = Page::new(page, column.field.data_type());
+            arrays.push(match plain.filter(|_| compact || !column.is_plain_text()) {
                 Some(plain) => self.decode_plain(plain, cell, all.start, &rows).await?,
-                None if compact && dictionary(page).is_some() => {
-                    self.decode_coded(column, &rows).await?
-                }
-                None => column.decode(self.decode(&column.stored, &rows).await?)?,
+                None => match self.decode_coded(column, page, &rows).await {
+                    Some(coded) if compact => coded,
+                    Some(coded) => expanded(&coded, column.field.data_type())?,
+                    None => column.decode(self.decode(&column.stored, &rows).await?)?,
+                },
             });
         }
         column.concatenated(arrays)
@@ -173,18 +176,25 @@ impl DataFile {
         Ok(page.decode(index, &rows, &buffers)?)
     }
 
-    /// Decodes `rows` of a page of text that has a dictionary, keeping that.
-    async fn decode_coded(&self, column: &Column, rows: &[Range<u64>]) -> Result<ArrayRef> {
-        let values = Box::new(column.field.data_type().clone());
-        let coded = DataType::Dictionary(Box::new(DataType::Int32), values);
-        let mut field = LanceField::try_from(&Field::new(column.field.name(), coded, true))?;
+    /// Decodes `rows` of a page that has a dictionary, keeping that: Lance expands one slowly.
+    /// Numbers come as their bits. `None` leaves the page, and any error in it, to a plain read.
+    async fn decode_coded(
+        &self,
+        column: &Column,
+        page: &PageInfo,
+        rows: &[Range<u64>],
+    ) -> Option<ArrayRef> {
+        dictionary(page)?;
+        let values = match column.fixed_width {
+            None => column.field.data_type().clone(),
+            Some(4) => DataType::UInt32,
+            Some(8) => DataType::UInt64,
+            Some(_) => return None,
+        };
+        let coded = DataType::Dictionary(Box::new(DataType::Int32), Box::new(values));
+        let mut field = LanceField::try_from(&Field::new(column.field.name(), coded, true)).ok()?;
         field.id = column.stored.fields[0].id;
-        match self.decode(&Schema { fields: vec![field], metadata: Default::default() }, rows).await
-        {
-            Ok(array) => Ok(array),
-            // Lance refuses indices of another width here, and takes them in a plain read.
-            Err(_) => self.decode(&column.stored, rows).await,
-        }
+        self.decode(&Schema { fields: vec![field], metadata: Default::default() }, rows).await.ok()
     }
 
     async fn decode(&self, schema: &Schema, ranges: &[Range<u64>]) -> Result<ArrayRef> {
@@ -232,6 +242,13 @@ impl DataFile {
         let indices = ids.filter_map(|id| self.column_indices.get(&(id as u32)));
         indices.map(|&index| &*self.metadata.column_infos[index as usize].page_infos)
     }
+}
+
+/// The values that a dictionary from [`DataFile::decode_coded`] stands for.
+fn expanded(coded: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    let coded = coded.as_any_dictionary();
+    let values = coded.values().to_data().into_builder().data_type(data_type.clone()).build()?;
+    Ok(take(&make_array(values), coded.keys(), None)?)
 }
 
 /// The layout of a page whose values are indices into a dictionary.

@@ -1,0 +1,131 @@
+"""Pages that we decode ourselves, and the reads that skip pages, against pylance's own reader."""
+
+import uuid
+from pathlib import Path
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from groups import Group
+
+ROWS = 30_000
+
+
+def columns(random):
+    """Columns that Lance writes flat, bit-packed, as dictionaries and with FSST."""
+
+    def draw(values, **options):
+        return pa.array(values, **options).take(random.integers(len(values), size=ROWS))
+
+    made = {"row": np.arange(ROWS)}
+    for kind in ("int8", "uint16", "int32", "int64", "uint64"):
+        limits = np.iinfo(kind)
+        made[f"full_{kind}"] = random.integers(limits.min, limits.max, ROWS, kind)
+        made[f"small_{kind}"] = random.integers(100, size=ROWS).astype(kind)
+    for kind in ("float32", "float64"):
+        made[f"signed_{kind}"] = random.normal(size=ROWS).astype(kind)
+        made[f"unit_{kind}"] = random.random(ROWS).astype(kind)
+    # Whole blocks of zeros are packed to no bits at all.
+    made["bursts"] = random.integers(1 << 40, size=ROWS) * (np.arange(ROWS) // 3000 % 2)
+    made["stamp"] = pa.array(np.arange(ROWS) * 5_000_011 + 10**18, pa.timestamp("ns"))
+    made["few_stamps"] = draw([10**18, None, -(10**17), 7], type=pa.timestamp("ns"))
+    made["few_floats"] = draw([0.1, -2.5, None, 1e300])
+    made["few_names"] = draw(["front", "", None, "rückwärts"])
+    made["short_names"] = draw([f"key_{n:05}" for n in range(20_000)] + [""])
+    made["long_names"] = draw([str(uuid.UUID(bytes=random.bytes(16))) for _ in range(20_000)])
+    made["tiny_names"] = draw([f"{n:x}" for n in range(60_000)])
+    return pa.table(made)
+
+
+@pytest.fixture(params=["2.1", "2.2"])
+def member(request, con, tmp_path):
+    table = columns(np.random.default_rng(1))
+    path = tmp_path / "m.lance"
+    lance.write_dataset(table, path, data_storage_version=request.param, max_rows_per_file=21_000)
+    group = Group(con, tmp_path / "g")
+    group.call("create")
+    group.call("add_member", "m", path)
+    return group, table
+
+
+def scan(group, condition):
+    sql = "FROM lance_group_scan(?, 'm', filter => ?)"
+    return group.con.sql(sql, params=[str(group.path), condition]).to_arrow_table()
+
+
+def test_any_rows_of_every_encoding(member):
+    group, table = member
+    picked = sorted(np.random.default_rng(2).choice(ROWS, 12, replace=False).tolist())
+    edges = [0, 1023, 1024, 4097, 20_999, 21_000, ROWS - 1]
+    assert scan(group, None).equals(table)
+    assert scan(group, "row BETWEEN 1000 AND 23000").equals(table.slice(1000, 22_001))
+    for rows in (picked, edges):
+        assert scan(group, f"row IN ({', '.join(map(str, rows))})").equals(table.take(rows))
+
+
+@pytest.mark.parametrize("key", ["few_names", "short_names", "long_names", "tiny_names"])
+def test_text_keys_are_told_apart_while_compressed(member, key):
+    group, table = member
+    last, expected = {}, []
+    for row, name in enumerate(table[key].to_pylist()):
+        expected.append(None if name is None else last.get(name))
+        last[name] = row
+    sql = """SELECT m_row FROM lance_group_asof_join(?, left => 'm', right => 'm', by => ?,
+        left_time => 'row', right_time => 'row', allow_exact_match => false)"""
+    found = group.con.sql(sql, params=[str(group.path), key]).to_arrow_table()
+    assert found["m_row"].to_pylist() == expected
+    name = table[key].drop_null()[5].as_py()
+    assert scan(group, f"{key} = '{name}'").equals(table.filter(pc.field(key) == name))
+
+
+def bytes_read(work):
+    def total():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    before = total()
+    result = work()
+    return result, total() - before
+
+
+@pytest.mark.parametrize("blob", [False, True])
+def test_only_matched_wide_values_are_read(con, tmp_path, blob):
+    random = np.random.default_rng(3)
+    images = [random.bytes(100_000) for _ in range(200)]
+    field = lance.blob_field("image") if blob else pa.field("image", pa.binary())
+    values = lance.blob_array(images) if blob else pa.array(images)
+    schema = pa.schema([("timestamp", pa.int64()), field])
+    right = pa.table([pa.array(range(200)), values], schema=schema)
+    lance.write_dataset(right, tmp_path / "r.lance", data_storage_version="2.2")
+    lance.write_dataset(pa.table({"timestamp": [150, 7, 7]}), tmp_path / "l.lance")
+    group = Group(con, tmp_path / "g")
+    group.call("create")
+    for name in "lr":
+        group.call("add_member", name, tmp_path / f"{name}.lance")
+
+    def select(column):
+        sql = f"SELECT {column} FROM lance_group_asof_join(?, left => 'l', right => 'r')"
+        return lambda: [value for (value,) in con.execute(sql, [str(group.path)]).fetchall()]
+
+    times, read = bytes_read(select("r_timestamp"))
+    assert times == [150, 7, 7] and read < 100_000
+    found, read = bytes_read(select("r_image"))
+    assert found == [images[150], images[7], images[7]] and read < 400_000
+
+
+def test_a_filter_uses_the_scalar_index_of_the_pin(con, tmp_path):
+    serials = np.random.default_rng(4).permutation(400_000) * 1_000_003
+    path = tmp_path / "m.lance"
+    dataset = lance.write_dataset(pa.table({"serial": serials}), path, max_rows_per_file=150_000)
+    dataset.delete(f"serial = {serials[3]}")
+    group = Group(con, tmp_path / "g")
+    group.call("create")
+    group.call("add_member", "m", path)
+    condition = f"serial IN ({serials[3]}, {serials[200_000]}, {serials[9]})"
+    plain, scanned = bytes_read(lambda: scan(group, condition))
+    lance.dataset(path).create_scalar_index("serial", "BTREE")
+    group.call("repin")
+    indexed, searched = bytes_read(lambda: scan(group, condition))
+    assert plain["serial"].to_pylist() == indexed["serial"].to_pylist() == [*serials[[9, 200_000]]]
+    assert searched < scanned / 4
