@@ -8,18 +8,23 @@ CARGO := $(PYTHON) scripts/cargo.py
 CARGO_FLAGS := --release --workspace --locked
 VENV := "$(LANCE_GROUP_CACHE)/venv/bin"
 EXTENSION := build/release/lance_group.duckdb_extension
+EXTENSION_V2 := build/release/v2/lance_group.duckdb_extension
 DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSION)'"
 SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
 .PHONY: help release demo shell test test-rust test-sql test-smoke test-python test-real lint \
 	soak format bench bench-kernel clean
+.PHONY: repository test-v2 configure_ci test_release
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 release: ## Build build/release/lance_group.duckdb_extension (STRIP=1 leaves out the symbols)
 	@$(PYTHON) scripts/release.py $(if $(filter 1,$(STRIP)),--strip)
+
+repository: release ## Lay out build/repository for INSTALL (FOR=more DuckDB releases)
+	@$(PYTHON) scripts/repository.py $(FOR)
 
 demo: env-cli release ## Align a generated robot run in the DuckDB shell
 	@rm -rf build/demo && mkdir -p build/demo
@@ -28,7 +33,7 @@ demo: env-cli release ## Align a generated robot run in the DuckDB shell
 shell: env-cli release ## Open the DuckDB shell with the extension loaded
 	@$(DUCKDB)
 
-test: test-rust test-sql test-smoke test-python ## Run every test that needs no outside data
+test: test-rust test-sql test-v2 test-smoke test-python ## Run every test that needs no outside data
 
 test-rust: ## Run the Rust tests (T=name selects)
 	$(CARGO) test $(CARGO_FLAGS) $(T)
@@ -36,10 +41,14 @@ test-rust: ## Run the Rust tests (T=name selects)
 test-sql: env-venv release ## Run the SQL tests (T=files or folders selects)
 	$(SQLTEST) $(VENV)/python $(or $(T),test/sql)
 
+test-v2: env-venv release ## Run the SQL tests, and those of its own, on the v2 build
+	build/release/sqltest --extension $(EXTENSION_V2) --python $(VENV)/python \
+		$(or $(T),test/sql test/v2)
+
 test-smoke: env-oldest release ## Run the same extension file in the oldest supported DuckDB
 	$(SQLTEST) "$(LANCE_GROUP_CACHE)/oldest/bin/python" $(or $(T),test/sql/smoke.test)
 
-test-python: env-venv release ## Run the Python tests (T=pytest arguments selects)
+test-python: env-venv env-oldest release ## Run the Python tests (T=pytest arguments selects)
 	$(VENV)/python -m pytest $(or $(T),test/python)
 
 test-real: env-venv release ## Check against public recordings (DATA=folder; see test/real/README.md)
@@ -66,6 +75,12 @@ bench: env-venv release ## Measure beside Polars and DuckDB (B=workloads ENGINES
 
 bench-kernel: ## Measure the kernel alone with Criterion
 	$(CARGO) bench --workspace --locked --bench kernel
+
+# DuckDB's community repository calls these two, and `release` between them.
+configure_ci: ## Fetch the crates, and a protoc if there is none
+	$(CARGO) fetch --locked
+
+test_release: test-sql ## Test the file that the community repository collects
 
 clean: ## Remove build/, and keep the shared cache
 	rm -rf build

@@ -70,11 +70,15 @@ def ours(workload: Workload, folder: Path) -> list[Job]:
         totals += [f"count({right.name}_v0)", *_sums(workload, right, f"{right.name}_")]
     function, entry = ("view", "aligned") if workload.rights else ("scan", workload.left.name)
     arguments = [_text(group_path(workload, folder)), _text(entry)]
-    if workload.only:
+    extension, where = EXTENSION, ""
+    if workload.only and workload.pushdown:
+        extension = EXTENSION.parent / "v2" / EXTENSION.name
+        where = f" WHERE {_predicate(workload.only, 0, 'TIMESTAMP')}"
+    elif workload.only:
         arguments.append(f"filter => {_text(_predicate(workload.only, 0, 'TIMESTAMP'))}")
-    setup = [f"LOAD {_text(EXTENSION)}", *(f"SET {setting}" for setting in workload.settings)]
+    setup = [f"LOAD {_text(extension)}", *(f"SET {setting}" for setting in workload.settings)]
     query = f"SELECT {', '.join(totals)} FROM lance_group_{function}({', '.join(arguments)})"
-    return [{"kind": "sql", "setup": setup, "query": query}]
+    return [{"kind": "sql", "setup": setup, "query": query + where}]
 
 
 def duckdb(workload: Workload, folder: Path) -> list[Job]:

@@ -46,6 +46,8 @@ class Workload:
     tolerance: int | None
     targets: tuple[Target, ...] = ()
     only: Slice | None = None
+    # Whether `only` is a plain WHERE on the v2 build, rather than `filter =>`.
+    pushdown: bool = False
     select_payload: bool = True
     # DuckDB settings for our engine.
     settings: tuple[str, ...] = ()
@@ -65,6 +67,14 @@ _ROBOT = Workload(
     (Table("imu", tables.recordings(100, hertz=200), values=6),),
     tolerance=5 * MILLISECOND,
     targets=_faster(3, megabytes=500),
+)
+
+_SLICE = replace(
+    _ROBOT,
+    name="slice",
+    shape="10 s of one of robot's recordings",
+    only=Slice(tables.key_name(42), START + 500 * SECOND, START + 510 * SECOND),
+    targets=(Target("seconds", 1 / 20, "robot"), Target("read_bytes", 0.02, "robot")),
 )
 
 _IMAGES = Table(
@@ -109,13 +119,8 @@ _ALL = [
         left=Table("camera_sample", tables.sample(_CAMERA, 1_000), values=1),
         targets=_faster(10, megabytes=500),
     ),
-    replace(
-        _ROBOT,
-        name="slice",
-        shape="10 s of one of robot's recordings",
-        only=Slice(tables.key_name(42), START + 500 * SECOND, START + 510 * SECOND),
-        targets=(Target("seconds", 1 / 20, "robot"), Target("read_bytes", 0.02, "robot")),
-    ),
+    _SLICE,
+    replace(_SLICE, name="slice-where", shape="slice, with a plain WHERE", pushdown=True),
     Workload(
         "duckdb-shape",
         "5M x 5M, 50 integer keys, half of them shared",

@@ -27,6 +27,7 @@ pub use context::Context;
 pub use edit::{Commit, Edit, WriteMode};
 pub use entry::{Member, MemberSource, Relationship, View};
 pub use error::{Error, Result, ResultExt, nearest_name};
+pub use filter::{Comparison, Condition};
 pub use group::{At, LanceGroup};
 pub use history::{Change, ChangeKind, Expiry, GroupTag, Retention};
 pub use lance_temporal::{Direction, TieBreak, Tolerance, Unit};

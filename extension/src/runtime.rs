@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use lance_group::{Error, Result};
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
 
 /// Lance's planning futures nest deeply. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 32 << 20;
@@ -48,8 +49,12 @@ pub fn run<T: Send + 'static>(
     work: BoxFuture<'static, Result<T>>,
     interrupted: Interrupted,
 ) -> Result<T> {
+    join(runtime()?.spawn(work), interrupted)
+}
+
+/// Waits for a task of the runtime. If the query is interrupted, the task is stopped.
+pub fn join<T>(mut task: JoinHandle<Result<T>>, interrupted: Interrupted) -> Result<T> {
     let runtime = runtime()?;
-    let mut task = runtime.spawn(work);
     let outcome = wait(runtime, &mut task, interrupted).or_else(|_| {
         // Work that ends before the abort reaches it, such as a commit, is reported as done.
         task.abort();

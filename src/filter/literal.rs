@@ -9,6 +9,8 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::sql::sqlparser::ast::{self, Expr, UnaryOperator};
 use lance_temporal::{Decimal, parse_duration};
 
+use crate::options::Value;
+
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// A constant as it was written.
@@ -51,6 +53,20 @@ impl Literal {
             }
             _ => None,
         }
+    }
+
+    /// The constant that an engine has handed over.
+    pub fn given(value: &Value) -> Option<Self> {
+        Some(match value {
+            Value::Bool(value) => Self::Boolean(*value),
+            Value::Number(number) => Self::Number(number.clone()),
+            Value::Text(text) => Self::Text(text.clone()),
+            Value::Timestamp(nanos) => Self::Instant(*nanos),
+            Value::Interval { months: 0, days, nanos } => {
+                Self::Interval(i128::from(*days) * 86_400 * NANOS_PER_SECOND + nanos)
+            }
+            _ => return None,
+        })
     }
 
     fn of_value(value: &ast::Value) -> Option<Self> {

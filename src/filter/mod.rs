@@ -1,9 +1,10 @@
-//! Selects the base rows that pass `filter =>`.
+//! Selects the base rows that pass `filter =>`, and the conditions that an engine pushes down.
 //!
 //! The filter is split at its top-level `AND`s. Comparisons of a column with a constant, and
 //! boolean combinations of them, are evaluated here and prune blocks through a summary. Everything
 //! else goes to Lance, as do comparisons that one of the pin's scalar indices can answer.
 
+mod condition;
 mod delegate;
 mod literal;
 mod parse;
@@ -15,7 +16,9 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 use lance_temporal::summary::Bounds;
 
+pub use condition::Condition;
 use delegate::Delegate;
+pub use predicate::Comparison;
 use predicate::Predicate;
 
 use crate::read::{EventColumns, Input, Reader, count};
@@ -38,9 +41,28 @@ impl Filter {
         reader: &Arc<Reader>,
         summarized: &[EventColumns],
     ) -> Result<Self> {
+        Self::bind_with(Some(sql), &[], group, reader, summarized).await
+    }
+
+    /// Like [`Self::bind`], and also leaves out rows that `conditions` rule out.
+    pub async fn bind_with(
+        sql: Option<&str>,
+        conditions: &[Condition],
+        group: &LanceGroup,
+        reader: &Arc<Reader>,
+        summarized: &[EventColumns],
+    ) -> Result<Self> {
         let bound = async {
-            let parse::Parsed { inputs, mut own, other } = parse::parse(sql, reader)?;
-            let pruned = prune(&own, &inputs, group, reader, summarized).await?;
+            let parsed = sql.map(|sql| parse::parse(sql, reader)).transpose()?;
+            let parse::Parsed { inputs, mut own, other } = parsed.unwrap_or_default();
+            let mut binder = parse::Binder { reader, inputs };
+            let (cheap, costly): (Vec<_>, Vec<_>) = condition::bind(conditions, &mut binder)
+                .into_iter()
+                .partition(|predicate| predicate.inputs().len() <= parse::MOST_LISTED);
+            own.extend(cheap);
+            // A long list only prunes blocks; the engine tests the rows faster than we would.
+            let (inputs, pruning) = (binder.inputs, [own.clone(), costly].concat());
+            let pruned = prune(&pruning, &inputs, group, reader, summarized).await?;
             // An index is not worth its setup where a summary has left little to read.
             let consult = pruned.as_ref().is_none_or(|rows| count(rows) > summary::FEW_ROWS * 64);
             let indexed = if consult { delegate::indexed(&mut own, &inputs, reader).await? } else { Vec::new() };

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::literal::{Literal, Typed};
+use super::literal::Literal;
 use super::predicate::{Comparison, Predicate};
 use crate::read::{Input, Reader};
 use crate::{Error, Result};
@@ -17,7 +17,7 @@ const MOST_BYTES: usize = 1 << 20;
 const MOST_OPERATORS: usize = 4000;
 const MOST_DEPTH: usize = 48;
 /// Each value of an `IN` list costs us a comparison per row; Lance hashes longer lists.
-const MOST_LISTED: usize = 256;
+pub(super) const MOST_LISTED: usize = 256;
 
 /// A filter's top-level conjuncts.
 #[derive(Default)]
@@ -109,9 +109,10 @@ impl Visitor for Depth {
     }
 }
 
-struct Binder<'a> {
-    reader: &'a Reader,
-    inputs: Vec<Input>,
+/// Gathers the inputs that a filter's predicates read.
+pub(super) struct Binder<'a> {
+    pub reader: &'a Reader,
+    pub inputs: Vec<Input>,
 }
 
 impl Binder<'_> {
@@ -157,30 +158,29 @@ impl Binder<'_> {
     }
 
     fn compare(&mut self, column: &Expr, comparison: Comparison, constant: &Expr) -> Result<Option<Predicate>> {
-        use Comparison::*;
         let Some(input) = self.input(column)? else { return Ok(None) };
-        let typed = Literal::of(constant).and_then(|literal| literal.typed(&self.inputs[input].data_type));
-        let Some(Typed { value, rounded_down }) = typed else { return Ok(None) };
-        let with = |comparison| Predicate::Compare { input, comparison, value: value.clone() };
-        Ok(Some(match comparison {
-            _ if !rounded_down => with(comparison),
-            Less | LessOrEqual => with(LessOrEqual),
-            Greater | GreaterOrEqual => with(Greater),
-            // False for every value, and NULL for NULL.
-            Equal => Predicate::All(vec![with(LessOrEqual), with(Greater)]),
-        }))
+        Ok(Literal::of(constant).and_then(|literal| self.compare_input(input, comparison, &literal)))
     }
 
-    /// The index of the input that `expr` names, if it is just a name of something without blobs.
+    /// A comparison with `literal`, unless we leave its conversion to the input's type to others.
+    pub fn compare_input(&self, input: usize, comparison: Comparison, literal: &Literal) -> Option<Predicate> {
+        Some(Predicate::compare(input, comparison, &literal.typed(&self.inputs[input].data_type)?))
+    }
+
+    /// The index of the input that `expr` names, if it is just a name.
     fn input(&mut self, expr: &Expr) -> Result<Option<usize>> {
-        let name = match expr {
-            Expr::Identifier(name) => name.value.clone(),
+        match expr {
+            Expr::Identifier(name) => self.named(&name.value),
             Expr::CompoundIdentifier(parts) => {
-                parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
+                self.named(&parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join("."))
             }
-            _ => return Ok(None),
-        };
-        let input = self.reader.input(&name)?;
+            _ => Ok(None),
+        }
+    }
+
+    /// The index of the input called `name`, unless that holds blobs.
+    pub fn named(&mut self, name: &str) -> Result<Option<usize>> {
+        let input = self.reader.input(name)?;
         if input.column.has_blobs {
             return Ok(None);
         }

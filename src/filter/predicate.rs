@@ -9,11 +9,13 @@ use arrow::compute::{and_kleene, cast, is_null, not, or_kleene};
 use arrow::datatypes::{DataType, Float64Type};
 use lance_temporal::summary::Bounds;
 
+use super::literal::Typed;
 use crate::read::{EventColumns, Input};
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Comparison {
+/// How a column compares with a constant. `<>` is the negation of `Equal`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
     Equal,
     Less,
     LessOrEqual,
@@ -33,7 +35,7 @@ impl Comparison {
         }
     }
 
-    fn holds(self, order: Ordering) -> bool {
+    pub(super) fn holds(self, order: Ordering) -> bool {
         match self {
             Self::Equal => order.is_eq(),
             Self::Less => order.is_lt(),
@@ -58,6 +60,19 @@ pub(super) enum Predicate {
 }
 
 impl Predicate {
+    /// The comparison of an input with a constant, which may lie between two of its values.
+    pub fn compare(input: usize, comparison: Comparison, constant: &Typed) -> Self {
+        use Comparison::*;
+        let with = |comparison| Self::Compare { input, comparison, value: constant.value.clone() };
+        match comparison {
+            _ if !constant.rounded_down => with(comparison),
+            Less | LessOrEqual => with(LessOrEqual),
+            Greater | GreaterOrEqual => with(Greater),
+            // False for every value, and NULL for NULL.
+            Equal => Self::All(vec![with(LessOrEqual), with(Greater)]),
+        }
+    }
+
     /// The inputs that it reads, some perhaps more than once.
     pub fn inputs(&self) -> Vec<usize> {
         match self {

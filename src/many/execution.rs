@@ -1,7 +1,7 @@
 //! Shares the groups of a [`UnionPlan`] among cursors.
 //!
-//! A cursor takes the next group that nobody has begun. Once there is none, it joins a group that
-//! is still being read, so that a few large groups keep all threads busy too.
+//! Cursors read a large group together, and small groups one each. None goes back to an earlier
+//! group, so that an engine can put their batches in order.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -16,6 +16,12 @@ use super::UnionPlan;
 use super::conform::conform;
 use super::plan::{GROUP_NAME, GROUP_VERSION, Part};
 use crate::{Cursor, Execution, Resources, Result, ResultExt};
+
+/// A group with more rows than this is worth sharing.
+const SHARED_ROWS: u64 = 1 << 17;
+
+/// Positions stay below this, which is within DuckDB's limit on batch indexes.
+const POSITIONS: u64 = 1 << 43;
 
 /// One run of a [`UnionPlan`]. Dropping it and its cursors stops all work.
 pub struct UnionExecution(Arc<Shared>);
@@ -53,9 +59,19 @@ impl UnionExecution {
         self.0.resources.threads.max(1)
     }
 
+    /// The share of the work that is done, from 0 to 1. Each group counts the same.
+    pub fn progress(&self) -> f64 {
+        let queue = self.0.queue();
+        let left = |open: &Arc<Reading>| 1.0 - open.execution.get().map_or(0.0, Execution::progress);
+        match self.0.plan.parts.len() {
+            0 => 1.0,
+            parts => (queue.begun as f64 - queue.open.iter().map(left).sum::<f64>()) / parts as f64,
+        }
+    }
+
     /// A cursor for one thread. Cursors share the rows; a lone one gets them all, in order.
     pub fn cursor(&self) -> UnionCursor {
-        UnionCursor { shared: self.0.clone(), current: None }
+        UnionCursor { shared: self.0.clone(), current: None, from: 0 }
     }
 }
 
@@ -63,15 +79,24 @@ impl UnionExecution {
 pub struct UnionCursor {
     shared: Arc<Shared>,
     current: Option<(Arc<Reading>, Cursor)>,
+    /// The first group that it may still read.
+    from: usize,
 }
 
 impl UnionCursor {
+    /// Where the last batch belongs, as with [`Cursor::position`].
+    pub fn position(&self) -> u64 {
+        let stride = POSITIONS / self.shared.plan.parts.len().max(1) as u64;
+        let current = self.current.as_ref();
+        current.map_or(0, |(reading, cursor)| reading.part as u64 * stride + cursor.position())
+    }
+
     /// The next batch, which is never empty and comes from one group.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let shared = &*self.shared;
         loop {
             let Some((reading, cursor)) = &mut self.current else {
-                let Some(reading) = shared.claim() else { return Ok(None) };
+                let Some(reading) = shared.claim(self.from) else { return Ok(None) };
                 let start = || shared.start(&shared.plan.parts[reading.part]).boxed();
                 let cursor = reading.execution.get_or_try_init(start).await?.cursor();
                 self.current = Some((reading, cursor));
@@ -83,6 +108,7 @@ impl UnionCursor {
                 return shared.widen(&batch, part).context(place).map(Some);
             }
             shared.queue().open.retain(|open| open.part != reading.part);
+            self.from = reading.part + 1;
             self.current = None;
         }
     }
@@ -93,11 +119,16 @@ impl Shared {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The next group, or else the open one that has the fewest cursors.
-    fn claim(&self) -> Option<Arc<Reading>> {
+    /// The first group from `from` on that is open and large, or else the next one.
+    fn claim(&self, from: usize) -> Option<Arc<Reading>> {
         let mut queue = self.queue();
-        if queue.begun == self.plan.parts.len() {
-            return queue.open.iter().min_by_key(|reading| Arc::strong_count(reading)).cloned();
+        let is_last = queue.begun == self.plan.parts.len();
+        let can_join = |open: &&Arc<Reading>| {
+            open.part >= from && (is_last || self.plan.parts[open.part].rows > SHARED_ROWS)
+        };
+        let joined = queue.open.iter().find(can_join).cloned();
+        if joined.is_some() || is_last {
+            return joined;
         }
         let reading = Arc::new(Reading { part: queue.begun, execution: OnceCell::new() });
         queue.begun += 1;

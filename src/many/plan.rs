@@ -7,7 +7,7 @@ use futures::{FutureExt, TryStreamExt};
 
 use super::{Groups, UnionExecution, in_parallel, unite};
 use crate::location::Location;
-use crate::{At, Context, Error, LanceGroup, Plan, Query, Resources, Result, ResultExt};
+use crate::{At, Condition, Context, Error, LanceGroup, Plan, Query, Resources, Result, ResultExt};
 
 /// How many local groups stay open from planning to execution. The rest are opened again.
 const KEPT_LOCAL: usize = 1024;
@@ -25,6 +25,8 @@ pub struct UnionPlan {
     schema: SchemaRef,
     source: Arc<Source>,
     pub(super) parts: Arc<[Part]>,
+    /// What the engine will demand of the rows.
+    conditions: Arc<[Condition]>,
 }
 
 /// How the query is made in any of the groups.
@@ -34,12 +36,13 @@ struct Source {
 }
 
 /// One group's share.
+#[derive(Clone)]
 pub(super) struct Part {
     pub uri: String,
     pub name: String,
     pub version: u64,
     pub schema: SchemaRef,
-    rows: u64,
+    pub rows: u64,
     kept: Option<Plan>,
 }
 
@@ -68,7 +71,7 @@ impl Groups {
             }
             parts.push(part);
         }
-        Ok(UnionPlan { schema: schema_of(&parts)?, source, parts: parts.into() })
+        Ok(UnionPlan { schema: schema_of(&parts)?, source, parts: parts.into(), conditions: Arc::new([]) })
     }
 }
 
@@ -122,13 +125,39 @@ impl UnionPlan {
         self.parts.iter().map(|part| (part.uri.as_str(), part.name.as_str(), part.version))
     }
 
+    /// Like [`Plan::narrowed`]. A condition on `group_name` leaves out whole groups.
+    pub fn narrowed(&self, conditions: &[Condition]) -> Self {
+        let is_wanted = |part: &&Part| {
+            conditions.iter().all(|it| it.truth_given(GROUP_NAME, &part.name) != Some(false))
+        };
+        Self {
+            parts: self.parts.iter().filter(is_wanted).cloned().collect(),
+            conditions: self.conditions.iter().chain(conditions).cloned().collect(),
+            ..self.clone()
+        }
+    }
+
     /// Begins to read the columns at `projection`. A group is read only once a cursor reaches it.
     pub fn execute(&self, projection: &[usize], resources: Resources) -> Result<UnionExecution> {
         Ok(UnionExecution::new(self.clone(), Arc::new(self.schema.project(projection)?), resources))
     }
 
-    /// The plan of `part`, at the version that was planned.
+    /// The plan of `part`, narrowed by the conditions on columns that it has in the united type.
     pub(super) async fn plan_of(&self, part: &Part) -> Result<Plan> {
+        let plan = self.whole_plan_of(part).await?;
+        if self.conditions.is_empty() {
+            return Ok(plan);
+        }
+        let is_unchanged = |name: &str| {
+            let type_in = |schema: &Schema| Some(schema.fields().find(name)?.1.data_type().clone());
+            type_in(&part.schema) == type_in(&self.schema)
+        };
+        let conditions: Vec<_> = self.conditions.iter().map(|it| it.only_on(&is_unchanged)).collect();
+        tokio::spawn(async move { plan.narrowed(&conditions).await }).await?
+    }
+
+    /// The plan of `part`, at the version that was planned.
+    async fn whole_plan_of(&self, part: &Part) -> Result<Plan> {
         if let Some(plan) = &part.kept {
             return Ok(plan.clone());
         }

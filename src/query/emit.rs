@@ -19,6 +19,8 @@ use crate::read::WIDE_BYTES;
 pub(super) struct Piece {
     pub chunk: Arc<Chunk>,
     pub block: usize,
+    /// Which of the execution's blocks it is.
+    pub number: u64,
 }
 
 /// A piece that is being emitted.

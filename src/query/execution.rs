@@ -105,6 +105,8 @@ struct Shared {
     job: Job,
     queue: Mutex<Queue>,
     cursors: AtomicUsize,
+    /// How many blocks have been emitted, or had no rows left.
+    emitted: AtomicUsize,
 }
 
 /// One run of a plan. Work happens only while a cursor is polled, and stops when that does.
@@ -155,7 +157,7 @@ impl Execution {
         }
         let queue = Queue { blocks, pieces: VecDeque::new(), chunk_blocks: 1, settled: !joined.contains(&true) };
         let job = Job { bound, schema, outputs, joined, sizes };
-        Ok(Self(Arc::new(Shared { job, queue: Mutex::new(queue), cursors: AtomicUsize::new(0) })))
+        Ok(Self(Arc::new(Shared { job, queue: Mutex::new(queue), cursors: AtomicUsize::new(0), emitted: AtomicUsize::new(0) })))
     }
 
     /// How many cursors can be kept busy.
@@ -164,10 +166,18 @@ impl Execution {
         sizes.blocks.clamp(1, sizes.threads)
     }
 
+    /// The share of the work that is done, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        match self.0.job.sizes.blocks {
+            0 => 1.0,
+            blocks => self.0.emitted.load(Ordering::Relaxed) as f64 / blocks as f64,
+        }
+    }
+
     /// One more consumer. Cursors share the rows; if there is only one, it gets them in order.
     pub fn cursor(&self) -> Cursor {
         self.0.cursors.fetch_add(1, Ordering::Relaxed);
-        Cursor { shared: self.0.clone(), own: VecDeque::new(), emitter: None }
+        Cursor { shared: self.0.clone(), own: VecDeque::new(), emitter: None, position: 0 }
     }
 }
 
@@ -209,9 +219,16 @@ pub struct Cursor {
     /// The pieces of a chunk that this cursor matched alone.
     own: VecDeque<Piece>,
     emitter: Option<Emitter>,
+    position: u64,
 }
 
 impl Cursor {
+    /// Where the last batch belongs: a stable sort of all cursors' batches by this gives the order
+    /// of a lone cursor. It never decreases, and no two cursors give batches at one position.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     /// The next batch, which is never empty. The work is done inside this future, on the thread
     /// that polls it. A future that is dropped early loses its rows, so that must end the query.
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
@@ -221,14 +238,17 @@ impl Cursor {
             {
                 return Ok(Some(batch));
             }
-            self.emitter = None;
+            if self.emitter.take().is_some() {
+                self.shared.emitted.fetch_add(1, Ordering::Relaxed);
+            }
             let Some(piece) = self.next_piece().boxed().await? else { return Ok(None) };
+            self.position = piece.number;
             self.emitter = Some(Emitter::new(&self.shared.job, piece).boxed().await?);
         }
     }
 
     pub(super) async fn next_piece(&mut self) -> Result<Option<Piece>> {
-        let Shared { job, queue: shared, cursors } = &*self.shared;
+        let Shared { job, queue: shared, cursors, emitted } = &*self.shared;
         let sizes = &job.sizes;
         loop {
             if let Some(piece) = self.own.pop_front() {
@@ -242,36 +262,44 @@ impl Cursor {
             if size == 0 {
                 return Ok(None);
             }
+            let first = sizes.blocks - queue.blocks.len();
             let blocks: Vec<Block> = queue.blocks.drain(..size).collect();
             let may_grow = size < sizes.most_blocks && !queue.blocks.is_empty();
 
             // While the queue is held the other cursors wait, so their threads can be used here.
             let together = !queue.settled || size > sizes.most_own_blocks;
-            let held = together.then_some(queue);
+            let mut held = together.then_some(queue);
             let sharers = if together { 1 } else { cursors.load(Ordering::Relaxed) };
             let workers = (sizes.threads / sharers).max(1);
-            match (chunk::prepare(job, &blocks, workers, may_grow).boxed().await?, held) {
-                (Outcome::Matched(chunk), held) => {
-                    let chunk = Arc::new(chunk);
-                    let pieces = (0..chunk.blocks.len()).map(|block| Piece { chunk: chunk.clone(), block });
-                    match held {
-                        Some(mut queue) => {
-                            queue.pieces.extend(pieces);
-                            queue.settled = true;
-                        }
-                        None => self.own.extend(pieces),
-                    }
-                }
-                (Outcome::TooSmall { share }, held) => {
-                    let mut queue = match held {
-                        Some(queue) => queue,
-                        None => shared.lock().await,
-                    };
-                    // A chunk that needs most of the right side will go on needing it.
-                    let larger = if share > 0.5 { sizes.most_blocks } else { sizes.most_blocks.min(4 * size) };
-                    queue.chunk_blocks = queue.chunk_blocks.max(larger);
-                    queue.settled = false;
+            let mut outcome = chunk::prepare(job, &blocks, workers, may_grow).boxed().await?;
+            if let Outcome::TooSmall { share } = outcome {
+                let mut queue = match held.take() {
+                    Some(queue) => queue,
+                    None => shared.lock().await,
+                };
+                // A chunk that needs most of the right side will go on needing it.
+                let larger = if share > 0.5 { sizes.most_blocks } else { sizes.most_blocks.min(4 * size) };
+                queue.chunk_blocks = queue.chunk_blocks.max(larger);
+                queue.settled = false;
+                if first + size + queue.blocks.len() == sizes.blocks {
                     blocks.into_iter().rev().for_each(|block| queue.blocks.push_front(block));
+                } else {
+                    // Later blocks have been taken, and no cursor may go back to these.
+                    drop(queue);
+                    outcome = chunk::prepare(job, &blocks, workers, false).boxed().await?;
+                }
+            }
+            if let Outcome::Matched(chunk) = outcome {
+                emitted.fetch_add(size - chunk.blocks.len(), Ordering::Relaxed);
+                let chunk = Arc::new(chunk);
+                let pieces = (0..chunk.blocks.len())
+                    .map(|block| Piece { chunk: chunk.clone(), block, number: (first + block) as u64 });
+                match held {
+                    Some(mut queue) => {
+                        queue.pieces.extend(pieces);
+                        queue.settled = true;
+                    }
+                    None => self.own.extend(pieces),
                 }
             }
             if self.own.is_empty() {

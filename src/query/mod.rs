@@ -9,6 +9,7 @@ mod chunk;
 mod emit;
 mod execution;
 mod join;
+mod narrow;
 mod part;
 mod plan;
 mod route;
@@ -68,7 +69,8 @@ impl Query {
             Source::Join(request) => Route::join(group, request)?,
             Source::Aligned(view) => Route::view(group, view)?,
         };
-        Plan::bind(group, &route, self.filter.as_deref()).await
+        let plan = Plan::bind(group, &route, self.filter.as_deref()).await?;
+        Ok(Plan { origin: Some(Arc::new(self.clone())), ..plan })
     }
 }
 

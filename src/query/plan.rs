@@ -29,6 +29,8 @@ pub struct Plan {
     pub(super) grain: Option<u64>,
     /// The candidate rows of the base, if the plan is only a part of its query.
     pub(super) part: Option<Arc<[Range<u64>]>>,
+    /// The query that was planned, from which a narrower plan is made.
+    pub(super) origin: Option<Arc<super::Query>>,
 }
 
 pub(super) struct Bound {
@@ -60,7 +62,7 @@ impl Plan {
             None => None,
         };
         let bound = Bound { group: group.clone(), base, filter, joins, schema, outputs };
-        Ok(Self { bound: Arc::new(bound), grain: None, part: None })
+        Ok(Self { bound: Arc::new(bound), grain: None, part: None, origin: None })
     }
 
     /// The columns.
@@ -154,7 +156,7 @@ fn lay_out(base: &Reader, joins: &[Join]) -> Result<(SchemaRef, Vec<Output>)> {
 }
 
 /// The choices of columns by which the base may have a stored summary, the query's own first.
-fn summarized(group: &LanceGroup, base: &Reader, joins: &[Join]) -> Vec<EventColumns> {
+pub(super) fn summarized(group: &LanceGroup, base: &Reader, joins: &[Join]) -> Vec<EventColumns> {
     let own = joins.iter().filter(|join| join.left_source == 0).filter_map(|join| join.sides().first().map(|side| side.1.clone()));
     let temporal = group.relationships().filter(|r| r.kind == Relationship::TEMPORAL_ASOF);
     let stored = temporal.flat_map(|Relationship { left, right, options, .. }| {

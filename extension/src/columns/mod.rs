@@ -42,6 +42,17 @@ impl Column {
         &self.shown
     }
 
+    /// The column's own name, if its values are small and compare as those that DuckDB sees do.
+    pub fn comparable_name(&self) -> Option<&str> {
+        let own = match self.source.data_type() {
+            DataType::Dictionary(_, values) => values,
+            plain => plain,
+        };
+        let is_plain = own.is_primitive() || own.is_string() || *own == DataType::Boolean;
+        let is_same = own == self.shown.data_type() && self.shown.metadata().is_empty();
+        (is_plain && is_same && self.refusal.is_none()).then(|| self.source.name().as_str())
+    }
+
     /// This column, after DuckDB has refused its type with `error`.
     pub fn refused(self, error: &Error) -> Self {
         Self { shown: placeholder(self.shown.name()), refusal: Some(error.to_string()), ..self }

@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 
+use futures::FutureExt;
 use lance_group::options::Value;
 use lance_group::{At, Context, Edit, Error, LanceGroup, Result};
 
 use super::{Function, Host, Table};
+use crate::columns::{self, Column};
+use crate::runtime::{self, Interrupted};
 
 /// The arguments of a call, by parameter name. An argument that is NULL counts as not given.
 #[derive(Clone)]
@@ -29,6 +32,20 @@ impl Call {
     /// Binds the call, as its function says.
     pub async fn bind(self) -> Result<Table> {
         (self.function.bind)(self).await
+    }
+
+    /// Binds the call for a later execution of a prepared statement, which `first` was bound for.
+    pub fn bind_again(&self, host: Host, first: &Table, interrupted: Interrupted) -> Result<Table> {
+        let table = runtime::run(Self { host, ..self.clone() }.bind().boxed(), interrupted)?;
+        let shown = |table: &Table| {
+            let columns = columns::of(&table.schema());
+            columns.iter().map(Column::field).cloned().collect::<Vec<_>>()
+        };
+        if shown(&table) != shown(first) {
+            let problem = "have changed since the statement was prepared";
+            return Err(Error::invalid("the result's columns", problem, "prepare it again"));
+        }
+        Ok(table)
     }
 
     /// The argument called `name`, if it was given.

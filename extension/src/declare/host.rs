@@ -6,7 +6,7 @@ use lance_group::options::Value;
 use lance_group::{Access, Resources, Result};
 
 /// A file that every machine has, so that opening it fails only by a rule.
-const ALWAYS_THERE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
+pub const ALWAYS_THERE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 
 /// A connection's settings, as one version of the C API reaches them.
 pub trait Settings {

@@ -4,6 +4,7 @@
 //! and `PREPARE`, so it changes nothing: a write is a [`Table::action`].
 
 mod call;
+mod chunks;
 mod host;
 mod table;
 
@@ -11,7 +12,8 @@ use futures::future::BoxFuture;
 use lance_group::{At, Edit, Result};
 
 pub use call::Call;
-pub use host::{Host, Settings};
+pub use chunks::Chunks;
+pub use host::{ALWAYS_THERE, Host, Settings};
 pub use table::{Reader, Scan, Table};
 
 /// The named parameters of every function that reads a group.

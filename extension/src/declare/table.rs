@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lance_group::{
-    Cursor, Execution, Plan, Resources, Result, UnionCursor, UnionExecution, UnionPlan,
+    Condition, Cursor, Execution, Plan, Resources, Result, UnionCursor, UnionExecution, UnionPlan,
 };
 
 type Action = dyn Fn() -> BoxFuture<'static, Result<RecordBatch>> + Send + Sync;
@@ -55,6 +55,15 @@ impl Table {
         }
     }
 
+    /// The same columns, perhaps without rows for which one of `conditions` is not true.
+    pub async fn narrowed(self, conditions: &[Condition]) -> Result<Self> {
+        Ok(match self {
+            Self::Plan(plan) => Self::Plan(plan.narrowed(conditions).await?),
+            Self::Union(plan) => Self::Union(plan.narrowed(conditions)),
+            other => other,
+        })
+    }
+
     /// Begins one execution, which gives the columns at `projection`.
     pub async fn start(self, projection: Vec<usize>, resources: Resources) -> Result<Scan> {
         let batch = match self {
@@ -85,6 +94,15 @@ impl Scan {
         }
     }
 
+    /// The share of the work that is done, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        match self {
+            Self::Rows(_) => 1.0,
+            Self::Plan(execution) => execution.progress(),
+            Self::Union(execution) => execution.progress(),
+        }
+    }
+
     /// A reader for one thread. Readers share the rows; a lone one gets them all, in order.
     pub fn reader(&self) -> Reader {
         match self {
@@ -105,6 +123,15 @@ pub enum Reader {
 }
 
 impl Reader {
+    /// Where the last batch belongs among those of all readers. It never decreases.
+    pub fn position(&self) -> u64 {
+        match self {
+            Self::Rows(_) => 0,
+            Self::Plan(cursor) => cursor.position(),
+            Self::Union(cursor) => cursor.position(),
+        }
+    }
+
     /// The next batch, of any size.
     pub fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
         match self {

@@ -9,7 +9,7 @@
 //! summary of each column and a few megabytes of rows. The work blocks, so it has its own thread,
 //! which stops once the stream is dropped.
 
-mod conform;
+pub mod conform;
 mod decode;
 mod files;
 mod json;
@@ -31,9 +31,9 @@ use tokio::sync::mpsc;
 
 use self::options::Format;
 pub use self::options::ImportOptions;
+use crate::database::{self, Connection, Database};
 use crate::declare::Host;
 use crate::runtime;
-use crate::v1::{Connection, Database};
 
 /// The most columns that a text or JSON file may have.
 const MAX_COLUMNS: usize = 10_000;
@@ -57,7 +57,7 @@ pub async fn read(
             let files = files::expand(&patterns, &host.access)?;
             let format = files::format(&files, &options)?;
             options.check_applies(format)?;
-            let database = Database::for_reading_files(&host.resources)?;
+            let database = database::for_reading_files(&host.resources)?;
             let connection = database.connect()?;
             let job = Job { options, existing, database, connection, sender: sender.clone() };
             match format {
@@ -81,8 +81,8 @@ pub async fn read(
 struct Job {
     options: ImportOptions,
     existing: Option<SchemaRef>,
-    database: Database,
-    connection: Connection,
+    database: Box<dyn Database>,
+    connection: Box<dyn Connection>,
     sender: mpsc::Sender<Result<RecordBatch>>,
 }
 

@@ -1,25 +1,18 @@
-//! A private in-memory DuckDB database, with results as Arrow batches.
-//!
-//! A connection to the user's database would keep that open, and its file locked, for good.
+//! A private in-memory database, through this version of the API.
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, StructArray};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
-use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use lance_group::options::Value;
-use lance_group::{Resources, Result};
+use lance_group::Result;
 use libduckdb_sys as ffi;
 
 use super::handle::{Owned, borrowed_text, c_string, check, duckdb_error, owned_text};
 use super::value;
-
-/// A private database never fetches or loads an extension by itself.
-const FIXED_SETTINGS: [(&str, &str); 2] =
-    [("autoinstall_known_extensions", "false"), ("autoload_known_extensions", "false")];
-
-/// Room for the buffers of DuckDB's CSV and JSON readers, and for a Parquet row group.
-const READER_BYTES_PER_THREAD: u64 = 512 << 20;
+use crate::arrow_c::imported;
+use crate::database::{self, Batches};
 
 /// An in-memory database. It closes once it, its connections and their results are dropped.
 pub struct Database(Owned<ffi::_duckdb_database>);
@@ -32,7 +25,7 @@ impl Database {
         // SAFETY: each handle is filled by its own constructor, and the strings outlive the calls.
         unsafe {
             ffi::duckdb_create_config(config.out());
-            for (name, value) in FIXED_SETTINGS.iter().chain(settings) {
+            for (name, value) in settings {
                 let (key, text) = (c_string(name), c_string(value));
                 if ffi::duckdb_set_config(config.raw(), key.as_ptr(), text.as_ptr())
                     != ffi::DuckDBSuccess
@@ -52,20 +45,16 @@ impl Database {
         Ok(Self(database))
     }
 
-    /// Opens a database for reading files, with the host's threads and a bounded share of memory.
-    pub fn for_reading_files(resources: &Resources) -> Result<Self> {
-        let threads = resources.threads as u64;
-        let memory = (threads * READER_BYTES_PER_THREAD).min(resources.memory_limit);
-        let memory = format!("{}B", memory.max(READER_BYTES_PER_THREAD));
-        // Without a temporary directory, nothing is spilled into the user's working directory.
-        let threads = threads.to_string();
-        Self::open(&[("threads", &threads), ("memory_limit", &memory), ("temp_directory", "")])
-    }
-
     /// A new connection, which keeps the database open.
     pub fn connect(&self) -> Result<Connection> {
         // SAFETY: the database is open.
         unsafe { Connection::to(self.0.raw()) }
+    }
+}
+
+impl database::Database for Database {
+    fn connect(&self) -> Result<Box<dyn database::Connection>> {
+        Ok(Box::new(Self::connect(self)?))
     }
 }
 
@@ -90,13 +79,12 @@ impl Connection {
 
     /// Runs one statement to its end, and discards its rows.
     pub fn execute(&self, sql: &str, parameters: &[Value]) -> Result<()> {
-        self.query(sql, parameters)?.try_for_each(|batch| batch.map(drop))
+        database::Connection::query(self, sql, parameters)?.try_for_each(|batch| batch.map(drop))
     }
+}
 
-    /// Starts one statement, with `parameters` bound to `$1`, `$2` and so on.
-    ///
-    /// This call and the iterator block. The connection's next statement ends the stream.
-    pub fn query(&self, sql: &str, parameters: &[Value]) -> Result<Batches> {
+impl database::Connection for Connection {
+    fn query(&self, sql: &str, parameters: &[Value]) -> Result<Batches> {
         let mut statement = Owned::empty(ffi::duckdb_destroy_prepare);
         // SAFETY: the connection is open, and DuckDB serializes the statements of a connection.
         // An all-zero result is an empty one.
@@ -122,7 +110,8 @@ impl Connection {
             let options = ffi::duckdb_result_get_arrow_options(&raw mut result.0);
             let options = Owned::new(options, ffi::duckdb_destroy_arrow_options);
             let schema = result.schema(options.raw())?;
-            Ok(Batches { result: Some(result), options, schema, _connection: self.clone() })
+            let mut rows = Rows { result, options, schema, _connection: self.clone() };
+            Ok(Batches::new(rows.schema.clone(), move || rows.fetch()))
         }
     }
 }
@@ -167,48 +156,27 @@ impl Drop for QueryResult {
     }
 }
 
-/// The rows of a statement, in batches of at most 2,048. Dropping it ends the statement.
-pub struct Batches {
-    result: Option<QueryResult>,
+/// The rows of a statement.
+struct Rows {
+    result: QueryResult,
     options: Owned<ffi::_duckdb_arrow_options>,
     schema: SchemaRef,
     _connection: Connection,
 }
 
-impl Batches {
-    /// The columns of every batch.
-    pub fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
+impl Rows {
     fn fetch(&mut self) -> Result<Option<RecordBatch>> {
-        // It is put back only after a good batch, so that an error or the end is final.
-        let Some(mut result) = self.result.take() else { return Ok(None) };
         let mut array = FFI_ArrowArray::empty();
         // SAFETY: the result is live, and DuckDB exports each chunk in the schema it gave.
-        let mut data = unsafe {
-            let chunk =
-                Owned::new(ffi::duckdb_fetch_chunk(result.0), ffi::duckdb_destroy_data_chunk);
+        unsafe {
+            let chunk = ffi::duckdb_fetch_chunk(self.result.0);
+            let chunk = Owned::new(chunk, ffi::duckdb_destroy_data_chunk);
             if chunk.raw().is_null() {
-                return result.check().map(|()| None);
+                return self.result.check().map(|()| None);
             }
             let out = (&raw mut array).cast();
             check(ffi::duckdb_data_chunk_to_arrow(self.options.raw(), chunk.raw(), out))?;
-            from_ffi_and_data_type(array, DataType::Struct(self.schema.fields().clone()))?
-        };
-        data.align_buffers();
-        let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
-        let (_, columns, _) = StructArray::from(data).into_parts();
-        let batch = RecordBatch::try_new_with_options(self.schema(), columns, &options)?;
-        self.result = Some(result);
-        Ok(Some(batch))
-    }
-}
-
-impl Iterator for Batches {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.fetch().transpose()
+            imported(array, &self.schema)
+        }
     }
 }

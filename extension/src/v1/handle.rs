@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use lance_group::{Error, Result};
+use lance_group::Result;
 use libduckdb_sys as ffi;
 
+pub use crate::database::duckdb_error;
 use crate::runtime::contain;
 
 /// An object of DuckDB's that is destroyed on drop. It may be null.
@@ -83,11 +84,6 @@ pub unsafe fn owned_text(text: *mut c_char) -> String {
         ffi::duckdb_free(text.cast());
         copy
     }
-}
-
-/// An error that DuckDB reported, with its message unchanged.
-pub fn duckdb_error(message: String) -> Error {
-    Error::Io(std::io::Error::other(message))
 }
 
 /// Consumes the outcome of a call.

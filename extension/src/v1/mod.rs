@@ -13,8 +13,8 @@ use std::sync::OnceLock;
 use lance_group::{Error, Result};
 use libduckdb_sys as ffi;
 
-pub use database::{Connection, Database};
-
+use self::database::{Connection, Database};
+use crate::database::{FIXED_SETTINGS, provide};
 use crate::{functions, runtime};
 
 /// The oldest version of the API that has the Arrow conversions and a connection's settings.
@@ -54,6 +54,7 @@ unsafe fn load(
         };
         Connection::to(*database)?
     };
+    provide(|settings| Ok(Box::new(Database::open(settings)?)));
     // Opening a database takes longer than a small query, so the first query is spared it.
     workbench()?;
     for function in functions::ALL {
@@ -75,6 +76,7 @@ fn workbench() -> Result<&'static Connection> {
         return Ok(connection);
     }
     let mut settings = vec![("threads", "1"), ("enable_external_access", "false")];
+    settings.extend(FIXED_SETTINGS);
     if !is_duckdb_1() {
         settings.push(("async_threads", "0"));
     }

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use futures::FutureExt;
 use lance_group::{Error, Resources, Result, ResultExt};
 use libduckdb_sys as ffi;
-use tokio::runtime::Runtime;
 
 use super::client::Client;
 use super::handle::{LogicalType, Owned, c_string, give, simple_type};
 use super::vectors::Converter;
 use super::{Connection, is_duckdb_1, value};
 use crate::columns::{self, Column};
-use crate::declare::{Call, Function, Host, Reader, Scan, Table};
+use crate::declare::{Call, Chunks, Function, Host, Scan, Table};
 use crate::runtime::{self, contain};
 
 /// Makes `function` callable in the database of `connection`.
@@ -63,19 +61,9 @@ impl Bound {
         if !is_duckdb_1() {
             return Ok((self.table.clone(), self.call.host.resources));
         }
-        let mut call = self.call.clone();
-        call.host = Host::read(&self.client)?;
-        let resources = call.host.resources;
-        let table = runtime::run(call.bind().boxed(), &|| self.client.is_interrupted())?;
-        let shown = |table: &Table| {
-            let columns = columns::of(&table.schema());
-            columns.iter().map(Column::field).cloned().collect::<Vec<_>>()
-        };
-        if shown(&table) != shown(&self.table) {
-            let problem = "have changed since the statement was prepared";
-            return Err(Error::invalid("the result's columns", problem, "prepare it again"));
-        }
-        Ok((table, resources))
+        let host = Host::read(&self.client)?;
+        let resources = host.resources;
+        Ok((self.call.bind_again(host, &self.table, &|| self.client.is_interrupted())?, resources))
     }
 }
 
@@ -95,19 +83,10 @@ impl Output {
 
 /// The state of one execution.
 struct Running {
-    runtime: &'static Runtime,
     scan: Scan,
     /// For each column of the scan's batches, its place in DuckDB's chunk and how it gets there.
     outputs: Vec<(u64, Arc<Output>)>,
     chunk_rows: usize,
-}
-
-/// The state of one thread of an execution.
-#[derive(Default)]
-struct Position {
-    reader: Option<Reader>,
-    /// The batch being handed over, and how many of its rows have gone.
-    current: Option<(RecordBatch, usize)>,
 }
 
 /// Runs the body of a callback, and reports its error or panic through `set_error`.
@@ -177,8 +156,8 @@ unsafe extern "C" fn init(info: ffi::duckdb_init_info) {
             let scan = runtime::run(start.boxed(), &|| bound.client.is_interrupted())?;
 
             ffi::duckdb_init_set_max_threads(info, scan.max_readers().clamp(1, threads) as u64);
-            let (runtime, chunk_rows) = (runtime::runtime()?, ffi::duckdb_vector_size() as usize);
-            let (state, release) = give(Running { runtime, scan, outputs, chunk_rows });
+            let chunk_rows = ffi::duckdb_vector_size() as usize;
+            let (state, release) = give(Running { scan, outputs, chunk_rows });
             ffi::duckdb_init_set_init_data(info, state, release);
             Ok(())
         });
@@ -186,21 +165,22 @@ unsafe extern "C" fn init(info: ffi::duckdb_init_info) {
 }
 
 unsafe extern "C" fn init_thread(info: ffi::duckdb_init_info) {
-    let (state, release) = give(Position::default());
+    let (state, release) = give(Chunks::default());
     // SAFETY: DuckDB passes a live init.
     unsafe { ffi::duckdb_init_set_init_data(info, state, release) }
 }
 
 unsafe extern "C" fn produce(info: ffi::duckdb_function_info, chunk: ffi::duckdb_data_chunk) {
-    // SAFETY: the three states are those made above, and only this thread uses its position.
+    // SAFETY: the three states are those made above, and only this thread uses its chunks.
     // The chunk's vectors have the types that `bind` declared.
     unsafe {
         report(info, ffi::duckdb_function_set_error, || {
             let bound = &*ffi::duckdb_function_get_bind_data(info).cast::<Bound>();
             let running = &*ffi::duckdb_function_get_init_data(info).cast::<Running>();
-            let position = &mut *ffi::duckdb_function_get_local_init_data(info).cast::<Position>();
+            let chunks = &mut *ffi::duckdb_function_get_local_init_data(info).cast::<Chunks>();
+            let next = chunks.next(&running.scan, running.chunk_rows, &|| bound.client.is_interrupted());
             // A chunk that is left empty tells DuckDB that this thread is done.
-            let Some(rows) = position.advance(running, &bound.client)? else { return Ok(()) };
+            let Some(rows) = next? else { return Ok(()) };
             for (array, (place, output)) in rows.columns().iter().zip(&running.outputs) {
                 let target = ffi::duckdb_data_chunk_get_vector(chunk, *place);
                 let shown = output.column.adapt(array);
@@ -211,28 +191,5 @@ unsafe extern "C" fn produce(info: ffi::duckdb_function_info, chunk: ffi::duckdb
             ffi::duckdb_data_chunk_set_size(chunk, rows.num_rows() as u64);
             Ok(())
         });
-    }
-}
-
-impl Position {
-    /// The rows of the next chunk. Reading and joining run here, on DuckDB's own thread.
-    fn advance(&mut self, running: &Running, client: &Client) -> Result<Option<RecordBatch>> {
-        loop {
-            if let Some((batch, done)) = &mut self.current
-                && *done < batch.num_rows()
-            {
-                let rows = batch.slice(*done, running.chunk_rows.min(batch.num_rows() - *done));
-                *done += rows.num_rows();
-                return Ok(Some(rows));
-            }
-            // The old batch's memory is free for the new one.
-            self.current = None;
-            let next =
-                async { self.reader.get_or_insert_with(|| running.scan.reader()).next().await };
-            match runtime::wait(running.runtime, next, &|| client.is_interrupted())?? {
-                Some(batch) => self.current = Some((batch, 0)),
-                None => return Ok(None),
-            }
-        }
     }
 }

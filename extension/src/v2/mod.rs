@@ -1,0 +1,46 @@
+//! DuckDB's C API, version 2: the entry point, and safe wrappers of what it needs.
+//!
+//! This API is not stable. Its function table is that of one DuckDB release, and the footer of the
+//! extension file keeps any other release from loading this entry.
+
+mod client;
+mod copy;
+mod database;
+mod handle;
+mod pushdown;
+mod reuse;
+mod table_function;
+mod value;
+mod vectors;
+
+use libduckdb_sys::v2 as ffi;
+
+use self::client::Client;
+use crate::{functions, runtime};
+
+/// The API's own version, which is not that of the release.
+const API_VERSION: &str = "v2.0.0";
+
+/// Called by DuckDB on `LOAD`.
+///
+/// # Safety
+/// `input` is what DuckDB passes to an extension's entry point.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_extension_input) {
+    runtime::silence_panics();
+    unsafe {
+        let input = &*input;
+        // Without the function table not even an error can be set, and DuckDB reports its own.
+        if ffi::duckdb_rs_extension_api_v2_init(input, API_VERSION) != Ok(true) {
+            return;
+        }
+        handle::running(input.err, || {
+            crate::database::provide(database::open);
+            let client = Client::of(input.context);
+            for function in functions::ALL {
+                table_function::register(input.extension, &client, function)?;
+            }
+            copy::register(input.extension, &client)
+        });
+    }
+}

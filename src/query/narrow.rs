@@ -1,0 +1,44 @@
+//! Pushes an engine's conditions down to a plan's base, where that cannot change the result.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::plan::{Bound, Plan, summarized};
+use crate::filter::{Condition, Filter};
+use crate::{Error, Result};
+
+impl Plan {
+    /// A plan with the same columns that need not give the rows for which one of `conditions` is
+    /// not true. It may still give some, so the caller applies the conditions too.
+    ///
+    /// What they say of the base's columns prunes the base like a filter, and so the joined members
+    /// as well. What they say of other columns is ignored, so no match changes. They replace the
+    /// conditions of an earlier call.
+    pub async fn narrowed(&self, conditions: &[Condition]) -> Result<Self> {
+        let on_base = |condition: &Condition| condition.only_on(&|name| self.bound.is_base_column(name));
+        let conditions: Vec<_> = conditions.iter().map(on_base).filter(Condition::has_columns).collect();
+        let Some(query) = self.origin.as_ref().filter(|_| !conditions.is_empty()) else {
+            return Ok(self.clone());
+        };
+        let mut plan = query.plan().boxed().await?;
+        plan.grain = self.grain;
+        let shared = || Error::Internal("a new plan is already shared".to_string());
+        let bound = Arc::get_mut(&mut plan.bound).ok_or_else(shared)?;
+        let (sql, summarized) = (query.filter.as_deref(), summarized(&bound.group, &bound.base, &bound.joins));
+        let filter = Filter::bind_with(sql, &conditions, &bound.group, &bound.base, &summarized);
+        bound.filter = Some(filter.boxed().await?);
+        Ok(self.part.as_deref().map_or_else(|| plan.clone(), |part| plan.within(part)))
+    }
+}
+
+impl Bound {
+    /// Whether output column `name` is the base's column of that name, unchanged, and leaving out a
+    /// base row takes away its own output rows and changes no others.
+    fn is_base_column(&self, name: &str) -> bool {
+        self.schema.index_of(name).is_ok_and(|at| {
+            let output = &self.outputs[at];
+            output.source == 0 && output.column.field.name() == name
+        })
+    }
+}
