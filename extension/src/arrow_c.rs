@@ -13,7 +13,8 @@ pub unsafe fn imported(rows: FFI_ArrowArray, schema: &SchemaRef) -> Result<Optio
     if rows.is_released() {
         return Ok(None);
     }
-    let mut data = unsafe { from_ffi_and_data_type(rows, DataType::Struct(schema.fields().clone()))? };
+    let mut data =
+        unsafe { from_ffi_and_data_type(rows, DataType::Struct(schema.fields().clone()))? };
     data.align_buffers();
     let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
     let (_, columns, _) = StructArray::from(data).into_parts();

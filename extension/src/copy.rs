@@ -50,19 +50,23 @@ impl Target {
         for (given, value) in options {
             let known = || STATEMENT.named_parameters();
             let name = known().find(|name| name.eq_ignore_ascii_case(&given));
-            let unknown = || Error::not_found("option", given.to_lowercase(), "FORMAT lance_group", known());
+            let unknown =
+                || Error::not_found("option", given.to_lowercase(), "FORMAT lance_group", known());
             arguments.push((name.ok_or_else(unknown)?, value));
         }
         let call = Call::new(&STATEMENT, arguments, host);
         drop(call.edit()?);
-        let unnamed = || Error::invalid("COPY", "needs the name of a member", "add MEMBER 'name' to its options");
+        let unnamed = || {
+            Error::invalid("COPY", "needs the name of a member", "add MEMBER 'name' to its options")
+        };
         let member = call.optional("member", Value::text)?.ok_or_else(unnamed)?;
         Ok(Self { member, mode: call.optional("mode", Value::parse)?.unwrap_or_default(), call })
     }
 
     /// Begins to write rows of `schema`. `path` is the file that DuckDB would have written.
     pub fn open(mut self, path: &str, schema: SchemaRef, host: Host) -> Result<Writer> {
-        let last_part = |path: &str| path.trim_end_matches('/').rsplit('/').next().map(str::to_string);
+        let last_part =
+            |path: &str| path.trim_end_matches('/').rsplit('/').next().map(str::to_string);
         if last_part(path) != last_part(&self.call.text("group")?) {
             return Err(Error::invalid(
                 "COPY with FORMAT lance_group",

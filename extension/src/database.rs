@@ -47,7 +47,8 @@ pub fn for_reading_files(resources: &Resources) -> Result<Box<dyn Database>> {
     let open = OPEN.get().ok_or_else(|| Error::Internal("the extension is not loaded".into()))?;
     let threads = resources.threads as u64;
     let memory = (threads * READER_BYTES_PER_THREAD).min(resources.memory_limit);
-    let (threads, memory) = (threads.to_string(), format!("{}B", memory.max(READER_BYTES_PER_THREAD)));
+    let (threads, memory) =
+        (threads.to_string(), format!("{}B", memory.max(READER_BYTES_PER_THREAD)));
     // Without a temporary directory, nothing is spilled into the user's working directory.
     let own = [("threads", threads.as_str()), ("memory_limit", &memory), ("temp_directory", "")];
     open(&[&FIXED_SETTINGS[..], &own].concat())
@@ -66,7 +67,10 @@ pub struct Batches {
 
 impl Batches {
     /// The batches that `fetch` gives. It is dropped after its first error, or the end.
-    pub fn new(schema: SchemaRef, fetch: impl FnMut() -> Result<Option<RecordBatch>> + Send + 'static) -> Self {
+    pub fn new(
+        schema: SchemaRef,
+        fetch: impl FnMut() -> Result<Option<RecordBatch>> + Send + 'static,
+    ) -> Self {
         Self { schema, fetch: Some(Box::new(fetch)) }
     }
 

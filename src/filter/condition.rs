@@ -13,7 +13,11 @@ use crate::options::Value;
 pub enum Condition {
     /// A column against a constant. Beside a float column the constant is rounded to its type;
     /// every other comparison is exact.
-    Compare { column: String, comparison: Comparison, value: Value },
+    Compare {
+        column: String,
+        comparison: Comparison,
+        value: Value,
+    },
     IsNull(String),
     Not(Box<Self>),
     All(Vec<Self>),
@@ -55,7 +59,8 @@ impl Condition {
             Self::Not(inner) => inner.truth_given(name, text).map(|truth| !truth),
             Self::All(parts) | Self::Any(parts) => {
                 let decisive = matches!(self, Self::Any(_));
-                let truths: Vec<_> = parts.iter().map(|part| part.truth_given(name, text)).collect();
+                let truths: Vec<_> =
+                    parts.iter().map(|part| part.truth_given(name, text)).collect();
                 if truths.contains(&Some(decisive)) {
                     return Some(decisive);
                 }
@@ -92,7 +97,8 @@ impl Condition {
 
 /// Predicates that each row passes for which all `conditions` are true. None is a conjunction.
 pub(super) fn bind(conditions: &[Condition], binder: &mut Binder) -> Vec<Predicate> {
-    let mut pending: Vec<_> = conditions.iter().rev().filter_map(|it| it.implied(false, binder)).collect();
+    let mut pending: Vec<_> =
+        conditions.iter().rev().filter_map(|it| it.implied(false, binder)).collect();
     let mut conjuncts = Vec::new();
     while let Some(predicate) = pending.pop() {
         match predicate {

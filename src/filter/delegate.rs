@@ -39,7 +39,8 @@ impl Delegate {
         }
         // Pairing up halves keeps the expression shallow.
         while exprs.len() > 1 {
-            exprs = exprs.chunks(2).filter_map(|pair| pair.iter().cloned().reduce(Expr::and)).collect();
+            exprs =
+                exprs.chunks(2).filter_map(|pair| pair.iter().cloned().reduce(Expr::and)).collect();
         }
         let passing = (0..fragments.div_ceil(batch)).map(|_| OnceCell::new()).collect();
         Ok(exprs.pop().map(|expr| Self { expr, batch, passing }))
@@ -50,11 +51,15 @@ impl Delegate {
         let mut passing = BooleanBufferBuilder::new(count(rows) as usize);
         for (fragment, ranges) in reader.by_fragment(rows) {
             let batch = fragment / self.batch;
-            let searched = self.passing[batch].get_or_try_init(|| self.search(reader, batch).boxed());
-            let searched = searched.await.context(|| format!("filtering member '{}'", reader.name()))?;
+            let searched =
+                self.passing[batch].get_or_try_init(|| self.search(reader, batch).boxed());
+            let searched =
+                searched.await.context(|| format!("filtering member '{}'", reader.name()))?;
             let all = &searched[fragment % self.batch];
             for range in ranges {
-                passing.append_buffer(&all.slice(range.start as usize, (range.end - range.start) as usize));
+                passing.append_buffer(
+                    &all.slice(range.start as usize, (range.end - range.start) as usize),
+                );
             }
         }
         Ok(passing.finish())
@@ -113,7 +118,8 @@ pub(super) async fn indexed(
             .then(|| ident(input.column.field.name()))
     };
     let mut exprs = Vec::new();
-    predicates.retain(|predicate| expression(predicate, &column).map(|expr| exprs.push(expr)).is_none());
+    predicates
+        .retain(|predicate| expression(predicate, &column).map(|expr| exprs.push(expr)).is_none());
     Ok(exprs)
 }
 

@@ -37,7 +37,9 @@ impl Literal {
             Expr::Value(value) => Self::of_value(&value.value),
             Expr::Nested(inner) => Self::of(inner),
             Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match Self::of(expr)? {
-                Self::Number(number) if !number.starts_with('-') => Some(Self::Number(format!("-{number}"))),
+                Self::Number(number) if !number.starts_with('-') => {
+                    Some(Self::Number(format!("-{number}")))
+                }
                 _ => None,
             },
             Expr::TypedString(typed) => Self::of_value(&typed.value.value)?.cast(&typed.data_type),
@@ -84,23 +86,37 @@ impl Literal {
         let whole_days = nanos % (86_400 * NANOS_PER_SECOND) == 0;
         let keeps_digits = matches!(
             name.as_str(),
-            "TIMESTAMP" | "TIMESTAMP(9)" | "TIMESTAMP_NS" | "DATETIME" | "TIMESTAMPTZ" | "TIMESTAMPTZ_NS"
-                | "TIMESTAMP WITH TIME ZONE" | "TIMESTAMP WITHOUT TIME ZONE"
+            "TIMESTAMP"
+                | "TIMESTAMP(9)"
+                | "TIMESTAMP_NS"
+                | "DATETIME"
+                | "TIMESTAMPTZ"
+                | "TIMESTAMPTZ_NS"
+                | "TIMESTAMP WITH TIME ZONE"
+                | "TIMESTAMP WITHOUT TIME ZONE"
         );
         (keeps_digits || (name == "DATE" && whole_days)).then_some(Self::Instant(nanos))
     }
 
     /// The constant in `data_type`, unless that takes a conversion that we leave to Lance.
     pub fn typed(&self, data_type: &DataType) -> Option<Typed> {
-        let exact = |array: ArrayRef| Some(Typed { value: checked_cast(&array, data_type)?, rounded_down: false });
+        let exact = |array: ArrayRef| {
+            Some(Typed { value: checked_cast(&array, data_type)?, rounded_down: false })
+        };
         match (data_type, self) {
             (DataType::Dictionary(_, values), _) => self.typed(values),
-            (DataType::Boolean, Self::Boolean(value)) => exact(Arc::new(BooleanArray::from(vec![*value]))),
+            (DataType::Boolean, Self::Boolean(value)) => {
+                exact(Arc::new(BooleanArray::from(vec![*value])))
+            }
             (DataType::Utf8 | DataType::LargeUtf8, Self::Text(text)) => {
                 exact(Arc::new(StringArray::from(vec![text.as_str()])))
             }
-            (DataType::Float16, Self::Number(text) | Self::Text(text)) => self::float(text, &DataType::Float32),
-            (float, Self::Number(text) | Self::Text(text)) if float.is_floating() => self::float(text, float),
+            (DataType::Float16, Self::Number(text) | Self::Text(text)) => {
+                self::float(text, &DataType::Float32)
+            }
+            (float, Self::Number(text) | Self::Text(text)) if float.is_floating() => {
+                self::float(text, float)
+            }
             (_, Self::Number(text) | Self::Text(text)) if data_type.is_numeric() => {
                 let number = Decimal::parse(text.trim())?;
                 let scale = if let DataType::Decimal128(_, scale) = data_type { *scale } else { 0 };
@@ -110,10 +126,16 @@ impl Literal {
             (DataType::Timestamp(..) | DataType::Date32 | DataType::Date64, Self::Text(text)) => {
                 Self::Instant(instant(text)?).typed(data_type)
             }
-            (DataType::Duration(_), Self::Text(text)) => Self::Interval(parse_duration(text).ok()?).typed(data_type),
+            (DataType::Duration(_), Self::Text(text)) => {
+                Self::Interval(parse_duration(text).ok()?).typed(data_type)
+            }
             (DataType::Timestamp(unit, _), Self::Instant(nanos))
-            | (DataType::Duration(unit), Self::Interval(nanos)) => steps(*nanos, length(unit), data_type),
-            (DataType::Date32, Self::Instant(nanos)) => steps(*nanos, 86_400 * NANOS_PER_SECOND, data_type),
+            | (DataType::Duration(unit), Self::Interval(nanos)) => {
+                steps(*nanos, length(unit), data_type)
+            }
+            (DataType::Date32, Self::Instant(nanos)) => {
+                steps(*nanos, 86_400 * NANOS_PER_SECOND, data_type)
+            }
             (DataType::Date64, Self::Instant(nanos)) => steps(*nanos, 1_000_000, data_type),
             _ => None,
         }
@@ -128,12 +150,15 @@ fn float(text: &str, data_type: &DataType) -> Option<Typed> {
 /// `amount / step`, rounded down, as the stored integer of a value of `data_type`.
 fn steps(amount: i128, step: i128, data_type: &DataType) -> Option<Typed> {
     let count = Decimal128Array::from(vec![amount.div_euclid(step)]);
-    let whole = || -> ArrayRef { Arc::new(count.clone().with_data_type(DataType::Decimal128(38, 0))) };
+    let whole =
+        || -> ArrayRef { Arc::new(count.clone().with_data_type(DataType::Decimal128(38, 0))) };
     let value = match data_type {
         DataType::Decimal128(..) => Arc::new(count.clone().with_data_type(data_type.clone())),
         integer if integer.is_integer() => checked_cast(&whole(), integer)?,
         DataType::Date32 => checked_cast(&checked_cast(&whole(), &DataType::Int32)?, data_type)?,
-        time if time.is_temporal() => checked_cast(&checked_cast(&whole(), &DataType::Int64)?, time)?,
+        time if time.is_temporal() => {
+            checked_cast(&checked_cast(&whole(), &DataType::Int64)?, time)?
+        }
         _ => return None,
     };
     Some(Typed { value, rounded_down: amount % step != 0 })
@@ -145,7 +170,9 @@ fn checked_cast(array: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
 
 fn instant(text: &str) -> Option<i128> {
     let time = string_to_datetime(&chrono::Utc, text.trim()).ok()?;
-    Some(i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos()))
+    Some(
+        i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos()),
+    )
 }
 
 fn length(unit: &TimeUnit) -> i128 {

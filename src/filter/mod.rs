@@ -65,7 +65,11 @@ impl Filter {
             let pruned = prune(&pruning, &inputs, group, reader, summarized).await?;
             // An index is not worth its setup where a summary has left little to read.
             let consult = pruned.as_ref().is_none_or(|rows| count(rows) > summary::FEW_ROWS * 64);
-            let indexed = if consult { delegate::indexed(&mut own, &inputs, reader).await? } else { Vec::new() };
+            let indexed = if consult {
+                delegate::indexed(&mut own, &inputs, reader).await?
+            } else {
+                Vec::new()
+            };
             let delegate = Delegate::new(reader, &other, indexed)?;
             let candidates = pruned.unwrap_or_else(|| Vec::from_iter(Some(0..reader.rows())));
             Result::<_>::Ok(Self { candidates, inputs, own, delegate })
@@ -126,7 +130,8 @@ async fn prune(
         let mut rows = Vec::new();
         for (index, summary) in summaries.iter().enumerate() {
             let first = reader.fragment_rows(index).start;
-            let place = |local: Range<u32>| first + u64::from(local.start)..first + u64::from(local.end);
+            let place =
+                |local: Range<u32>| first + u64::from(local.start)..first + u64::from(local.end);
             rows.extend(summary.rows_within(&bounds).into_iter().map(place));
         }
         if fewest.as_ref().is_none_or(|known| count(&rows) < count(known)) {

@@ -62,7 +62,10 @@ fn syntax(sql: &str) -> Result<Expr> {
     };
     let mut tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(|e| malformed(&e))?;
     let is_operator = |token: &&Token| {
-        !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
+        !matches!(
+            token,
+            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
+        )
     };
     if tokens.iter().filter(is_operator).count() > MOST_OPERATORS {
         return Err(too_large(format!("{MOST_OPERATORS} names and operators")));
@@ -85,7 +88,9 @@ fn operands<'a>(expr: &'a Expr, operator: &BinaryOperator) -> Vec<&'a Expr> {
     while let Some(expr) = pending.pop() {
         match expr {
             Expr::Nested(inner) => pending.push(inner),
-            Expr::BinaryOp { left, op, right } if op == operator => pending.extend([&**right, &**left]),
+            Expr::BinaryOp { left, op, right } if op == operator => {
+                pending.extend([&**right, &**left])
+            }
             other => found.push(other),
         }
     }
@@ -119,13 +124,17 @@ impl Binder<'_> {
     /// `expr` as a predicate, if all of it has one of our forms.
     fn predicate(&mut self, expr: &Expr) -> Result<Option<Predicate>> {
         use Comparison::*;
-        let negate = |negated: bool, inner| if negated { Predicate::Not(Box::new(inner)) } else { inner };
+        let negate =
+            |negated: bool, inner| if negated { Predicate::Not(Box::new(inner)) } else { inner };
         Ok(match expr {
             Expr::Nested(inner) => self.predicate(inner)?,
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => self.predicate(expr)?.map(|p| negate(true, p)),
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
+                self.predicate(expr)?.map(|p| negate(true, p))
+            }
             Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
                 let parts = operands(expr, op).into_iter().map(|part| self.predicate(part));
-                let combine = if *op == BinaryOperator::And { Predicate::All } else { Predicate::Any };
+                let combine =
+                    if *op == BinaryOperator::And { Predicate::All } else { Predicate::Any };
                 parts.collect::<Result<Option<_>>>()?.map(combine)
             }
             Expr::BinaryOp { left, op, right } => {
@@ -144,26 +153,45 @@ impl Binder<'_> {
                 bound.map(|inner| negate(*op == BinaryOperator::NotEq, inner))
             }
             Expr::Between { expr, negated, low, high } => {
-                let ends = self.compare(expr, GreaterOrEqual, low)?.zip(self.compare(expr, LessOrEqual, high)?);
+                let ends = self.compare(expr, GreaterOrEqual, low)?.zip(self.compare(
+                    expr,
+                    LessOrEqual,
+                    high,
+                )?);
                 ends.map(|ends| negate(*negated, Predicate::All(<[_; 2]>::from(ends).into())))
             }
             Expr::InList { expr, list, negated } if (1..=MOST_LISTED).contains(&list.len()) => {
                 let parts = list.iter().map(|item| self.compare(expr, Equal, item));
-                parts.collect::<Result<Option<_>>>()?.map(|parts| negate(*negated, Predicate::Any(parts)))
+                parts
+                    .collect::<Result<Option<_>>>()?
+                    .map(|parts| negate(*negated, Predicate::Any(parts)))
             }
             Expr::IsNull(inner) => self.input(inner)?.map(Predicate::IsNull),
-            Expr::IsNotNull(inner) => self.input(inner)?.map(|input| negate(true, Predicate::IsNull(input))),
+            Expr::IsNotNull(inner) => {
+                self.input(inner)?.map(|input| negate(true, Predicate::IsNull(input)))
+            }
             _ => None,
         })
     }
 
-    fn compare(&mut self, column: &Expr, comparison: Comparison, constant: &Expr) -> Result<Option<Predicate>> {
+    fn compare(
+        &mut self,
+        column: &Expr,
+        comparison: Comparison,
+        constant: &Expr,
+    ) -> Result<Option<Predicate>> {
         let Some(input) = self.input(column)? else { return Ok(None) };
-        Ok(Literal::of(constant).and_then(|literal| self.compare_input(input, comparison, &literal)))
+        Ok(Literal::of(constant)
+            .and_then(|literal| self.compare_input(input, comparison, &literal)))
     }
 
     /// A comparison with `literal`, unless we leave its conversion to the input's type to others.
-    pub fn compare_input(&self, input: usize, comparison: Comparison, literal: &Literal) -> Option<Predicate> {
+    pub fn compare_input(
+        &self,
+        input: usize,
+        comparison: Comparison,
+        literal: &Literal,
+    ) -> Option<Predicate> {
         Some(Predicate::compare(input, comparison, &literal.typed(&self.inputs[input].data_type)?))
     }
 
@@ -171,9 +199,8 @@ impl Binder<'_> {
     fn input(&mut self, expr: &Expr) -> Result<Option<usize>> {
         match expr {
             Expr::Identifier(name) => self.named(&name.value),
-            Expr::CompoundIdentifier(parts) => {
-                self.named(&parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join("."))
-            }
+            Expr::CompoundIdentifier(parts) => self
+                .named(&parts.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")),
             _ => Ok(None),
         }
     }

@@ -50,7 +50,11 @@ impl Comparison {
 #[derive(Clone, Debug)]
 pub(super) enum Predicate {
     /// `value` is one value of the input's type, and not NULL.
-    Compare { input: usize, comparison: Comparison, value: ArrayRef },
+    Compare {
+        input: usize,
+        comparison: Comparison,
+        value: ArrayRef,
+    },
     IsNull(usize),
     Not(Box<Self>),
     /// Not empty.
@@ -90,10 +94,14 @@ impl Predicate {
 
     fn evaluate(&self, values: &[Option<ArrayRef>]) -> Result<BooleanArray> {
         let column = |input: usize| {
-            values[input].as_ref().ok_or_else(|| Error::Internal("a filter's input was not read".into()))
+            values[input]
+                .as_ref()
+                .ok_or_else(|| Error::Internal("a filter's input was not read".into()))
         };
         Ok(match self {
-            Self::Compare { input, comparison, value } => compare(column(*input)?, *comparison, value)?,
+            Self::Compare { input, comparison, value } => {
+                compare(column(*input)?, *comparison, value)?
+            }
             Self::IsNull(input) => is_null(column(*input)?)?,
             Self::Not(inner) => not(&inner.evaluate(values)?)?,
             Self::All(parts) | Self::Any(parts) => {
@@ -108,7 +116,12 @@ impl Predicate {
     }
 
     /// Adds to `bounds` what this demands of `columns`.
-    pub fn restrict(&self, bounds: &mut Bounds, inputs: &[Input], columns: &EventColumns) -> Result<()> {
+    pub fn restrict(
+        &self,
+        bounds: &mut Bounds,
+        inputs: &[Input],
+        columns: &EventColumns,
+    ) -> Result<()> {
         if let Self::Compare { input, comparison, value } = self
             && inputs[*input].field_id == columns.time.field_id
         {
@@ -146,7 +159,8 @@ fn compare(column: &ArrayRef, comparison: Comparison, value: &ArrayRef) -> Resul
         // Arrow's total order tells the two zeros apart and puts some NaNs first.
         let (column, value) = (cast(column, &DataType::Float64)?, cast(value, &DataType::Float64)?);
         let value = value.as_primitive::<Float64Type>().value(0);
-        let order = |x: f64| x.partial_cmp(&value).unwrap_or_else(|| x.is_nan().cmp(&value.is_nan()));
+        let order =
+            |x: f64| x.partial_cmp(&value).unwrap_or_else(|| x.is_nan().cmp(&value.is_nan()));
         let column = column.as_primitive::<Float64Type>();
         return Ok(BooleanArray::from_unary(column, |x| comparison.holds(order(x))));
     }

@@ -62,7 +62,8 @@ impl UnionExecution {
     /// The share of the work that is done, from 0 to 1. Each group counts the same.
     pub fn progress(&self) -> f64 {
         let queue = self.0.queue();
-        let left = |open: &Arc<Reading>| 1.0 - open.execution.get().map_or(0.0, Execution::progress);
+        let left =
+            |open: &Arc<Reading>| 1.0 - open.execution.get().map_or(0.0, Execution::progress);
         match self.0.plan.parts.len() {
             0 => 1.0,
             parts => (queue.begun as f64 - queue.open.iter().map(left).sum::<f64>()) / parts as f64,

@@ -71,7 +71,12 @@ impl Groups {
             }
             parts.push(part);
         }
-        Ok(UnionPlan { schema: schema_of(&parts)?, source, parts: parts.into(), conditions: Arc::new([]) })
+        Ok(UnionPlan {
+            schema: schema_of(&parts)?,
+            source,
+            parts: parts.into(),
+            conditions: Arc::new([]),
+        })
     }
 }
 
@@ -152,7 +157,8 @@ impl UnionPlan {
             let type_in = |schema: &Schema| Some(schema.fields().find(name)?.1.data_type().clone());
             type_in(&part.schema) == type_in(&self.schema)
         };
-        let conditions: Vec<_> = self.conditions.iter().map(|it| it.only_on(&is_unchanged)).collect();
+        let conditions: Vec<_> =
+            self.conditions.iter().map(|it| it.only_on(&is_unchanged)).collect();
         tokio::spawn(async move { plan.narrowed(&conditions).await }).await?
     }
 

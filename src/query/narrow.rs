@@ -16,8 +16,10 @@ impl Plan {
     /// as well. What they say of other columns is ignored, so no match changes. They replace the
     /// conditions of an earlier call.
     pub async fn narrowed(&self, conditions: &[Condition]) -> Result<Self> {
-        let on_base = |condition: &Condition| condition.only_on(&|name| self.bound.is_base_column(name));
-        let conditions: Vec<_> = conditions.iter().map(on_base).filter(Condition::has_columns).collect();
+        let on_base =
+            |condition: &Condition| condition.only_on(&|name| self.bound.is_base_column(name));
+        let conditions: Vec<_> =
+            conditions.iter().map(on_base).filter(Condition::has_columns).collect();
         let Some(query) = self.origin.as_ref().filter(|_| !conditions.is_empty()) else {
             return Ok(self.clone());
         };
@@ -25,7 +27,8 @@ impl Plan {
         plan.grain = self.grain;
         let shared = || Error::Internal("a new plan is already shared".to_string());
         let bound = Arc::get_mut(&mut plan.bound).ok_or_else(shared)?;
-        let (sql, summarized) = (query.filter.as_deref(), summarized(&bound.group, &bound.base, &bound.joins));
+        let (sql, summarized) =
+            (query.filter.as_deref(), summarized(&bound.group, &bound.base, &bound.joins));
         let filter = Filter::bind_with(sql, &conditions, &bound.group, &bound.base, &summarized);
         bound.filter = Some(filter.boxed().await?);
         Ok(self.part.as_deref().map_or_else(|| plan.clone(), |part| plan.within(part)))

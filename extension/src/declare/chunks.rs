@@ -16,7 +16,12 @@ pub struct Chunks {
 
 impl Chunks {
     /// The next rows, up to `most`. Reading and joining run here, on DuckDB's own thread.
-    pub fn next(&mut self, scan: &Scan, most: usize, interrupted: Interrupted) -> Result<Option<RecordBatch>> {
+    pub fn next(
+        &mut self,
+        scan: &Scan,
+        most: usize,
+        interrupted: Interrupted,
+    ) -> Result<Option<RecordBatch>> {
         loop {
             if let Some((batch, done)) = &mut self.current
                 && *done < batch.num_rows()

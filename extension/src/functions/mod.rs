@@ -18,9 +18,9 @@ mod repin;
 mod restore;
 mod scan;
 mod spec;
+mod stream;
 mod tag;
 mod verify;
-mod stream;
 mod view;
 
 use crate::declare::Function;
@@ -53,4 +53,3 @@ pub static ALL: &[&Function] = &[
     &expire::FUNCTION,
     &migrate_field_ids::FUNCTION,
 ];
-

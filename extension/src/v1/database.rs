@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
-use lance_group::options::Value;
 use lance_group::Result;
+use lance_group::options::Value;
 use libduckdb_sys as ffi;
 
 use super::handle::{Owned, borrowed_text, c_string, check, duckdb_error, owned_text};

@@ -178,7 +178,8 @@ unsafe extern "C" fn produce(info: ffi::duckdb_function_info, chunk: ffi::duckdb
             let bound = &*ffi::duckdb_function_get_bind_data(info).cast::<Bound>();
             let running = &*ffi::duckdb_function_get_init_data(info).cast::<Running>();
             let chunks = &mut *ffi::duckdb_function_get_local_init_data(info).cast::<Chunks>();
-            let next = chunks.next(&running.scan, running.chunk_rows, &|| bound.client.is_interrupted());
+            let next =
+                chunks.next(&running.scan, running.chunk_rows, &|| bound.client.is_interrupted());
             // A chunk that is left empty tells DuckDB that this thread is done.
             let Some(rows) = next? else { return Ok(()) };
             for (array, (place, output)) in rows.columns().iter().zip(&running.outputs) {

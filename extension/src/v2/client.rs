@@ -33,7 +33,9 @@ impl Client {
     /// A type that has no parameters.
     pub fn simple_type(&self, id: TypeId) -> Result<LogicalType> {
         // SAFETY: the factory is live.
-        unsafe { own!(duckdb_v2_factory_create_type_from_id(self.factory()?, id, null(), null(), 0)) }
+        unsafe {
+            own!(duckdb_v2_factory_create_type_from_id(self.factory()?, id, null(), null(), 0))
+        }
     }
 
     /// Whether the running query was told to stop.
@@ -41,11 +43,21 @@ impl Client {
     /// The API has no call that asks, but a search for local files looks first. Where DuckDB may not
     /// search, the answer is always no, and the query stops when the wait ends.
     pub fn is_interrupted(&self) -> bool {
-        unsafe extern "C" fn ignore(_: *const ffi::duckdb_v2_str, _: *mut std::ffi::c_void, _: ErrorSlot) {}
+        unsafe extern "C" fn ignore(
+            _: *const ffi::duckdb_v2_str,
+            _: *mut std::ffi::c_void,
+            _: ErrorSlot,
+        ) {
+        }
         // SAFETY: the constructor's contract.
         let searched = unsafe {
             get!(duckdb_v2_context_get_file_system(self.0)).and_then(|files| {
-                call!(duckdb_v2_file_system_path_glob(files, &view(ALWAYS_THERE), Some(ignore), null_mut()))
+                call!(duckdb_v2_file_system_path_glob(
+                    files,
+                    &view(ALWAYS_THERE),
+                    Some(ignore),
+                    null_mut()
+                ))
             })
         };
         matches!(searched, Err(Error::Cancelled))
@@ -71,7 +83,9 @@ impl Settings for Client {
             let config = get!(duckdb_v2_context_get_config(self.0))?;
             match get!(duckdb_v2_config_get_option_value(config, &view(name), &raw mut found)) {
                 Ok(_) => value::read(&Owned::new(found)),
-                Err(error) if error.to_string().contains("unknown configuration") => Ok(Value::Null),
+                Err(error) if error.to_string().contains("unknown configuration") => {
+                    Ok(Value::Null)
+                }
                 Err(error) => Err(error),
             }
         }

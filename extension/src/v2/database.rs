@@ -31,13 +31,25 @@ struct Connection {
 
 /// Opens a new database with `settings`.
 pub fn open(settings: &[(&str, &str)]) -> Result<Box<dyn database::Database>> {
-    let (names, values): (Vec<_>, Vec<_>) = settings.iter().map(|(name, value)| (view(name), view(value))).unzip();
+    let (names, values): (Vec<_>, Vec<_>) =
+        settings.iter().map(|(name, value)| (view(name), view(value))).unzip();
     // SAFETY: the strings outlive the calls.
     unsafe {
         let environment = own!(duckdb_v2_environment_create())?;
         let (raw, count) = (environment.raw(), settings.len() as u64);
-        let instance = own!(duckdb_v2_instance_create_with_options(raw, names.as_ptr(), values.as_ptr(), count))?;
-        call!(duckdb_v2_instance_attach(instance.raw(), null(), &view(":memory:"), null_mut(), true))?;
+        let instance = own!(duckdb_v2_instance_create_with_options(
+            raw,
+            names.as_ptr(),
+            values.as_ptr(),
+            count
+        ))?;
+        call!(duckdb_v2_instance_attach(
+            instance.raw(),
+            null(),
+            &view(":memory:"),
+            null_mut(),
+            true
+        ))?;
         Ok(Box::new(Arc::new(Instance { instance, _environment: environment })))
     }
 }
@@ -52,18 +64,27 @@ impl database::Database for Arc<Instance> {
 
 impl database::Connection for Arc<Connection> {
     fn query(&self, sql: &str, parameters: &[Value]) -> Result<Batches> {
-        let sql = CString::new(sql).map_err(|_| Error::invalid("a name", "contains a NUL character", "remove it"))?;
+        let sql = CString::new(sql)
+            .map_err(|_| Error::invalid("a name", "contains a NUL character", "remove it"))?;
         let (raw, mut schema) = (self.connection.raw(), FFI_ArrowSchema::empty());
         // SAFETY: the connection is open, and everything that is passed outlives the calls.
         let result = unsafe {
             let factory = get!(duckdb_v2_connection_get_factory(raw))?;
-            let values = parameters.iter().map(|text| value::varchar(factory, &text.text("a parameter")?));
+            let values =
+                parameters.iter().map(|text| value::varchar(factory, &text.text("a parameter")?));
             let owners = values.collect::<Result<Vec<_>>>()?;
             let values: Vec<_> = owners.iter().map(Owned::raw).collect();
             let statements = own!(duckdb_v2_parse_sql(raw, sql.as_ptr(), false))?;
             let statement = own!(duckdb_v2_statement_iterator_next(statements.raw()))?;
             let (statement, count) = (statement.raw(), values.len() as u64);
-            let result = own!(duckdb_v2_statement_execute_arrow(raw, statement, null(), values.as_ptr(), count, BATCH_ROWS))?;
+            let result = own!(duckdb_v2_statement_execute_arrow(
+                raw,
+                statement,
+                null(),
+                values.as_ptr(),
+                count,
+                BATCH_ROWS
+            ))?;
             call!(duckdb_v2_arrow_result_get_schema(result.raw(), (&raw mut schema).cast()))?;
             result
         };

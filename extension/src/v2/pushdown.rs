@@ -72,9 +72,14 @@ impl Pushed {
         columns: &[Column],
     ) -> Result<()> {
         unsafe {
-            let scanned = (0..get!(duckdb_v2_table_function_filter_pushdown_get_column_count(info))?)
-                .map(|at| get!(duckdb_v2_table_function_filter_pushdown_get_column_index(info, at)))
-                .map(|index| Ok(columns.get(index? as usize).and_then(Column::comparable_name)));
+            let scanned =
+                (0..get!(duckdb_v2_table_function_filter_pushdown_get_column_count(info))?)
+                    .map(|at| {
+                        get!(duckdb_v2_table_function_filter_pushdown_get_column_index(info, at))
+                    })
+                    .map(|index| {
+                        Ok(columns.get(index? as usize).and_then(Column::comparable_name))
+                    });
             let translator = Translator { scanned: scanned.collect::<Result<_>>()? };
             for at in 0..get!(duckdb_v2_table_function_filter_pushdown_get_filter_count(info))? {
                 let filter = get!(duckdb_v2_table_function_filter_pushdown_get_filter(info, at))?;
@@ -103,12 +108,14 @@ impl Translator<'_> {
             if depth > MOST_DEPTH || count > MOST_OPERANDS {
                 return Ok(Condition::Unknown);
             }
-            let operands = (0..count).map(|at| get!(duckdb_v2_expression_get_child(expression, at)));
+            let operands =
+                (0..count).map(|at| get!(duckdb_v2_expression_get_child(expression, at)));
             let operands = operands.collect::<Result<Vec<_>>>()?;
             let inner = |operand: &Expression| self.condition(*operand, depth + 1);
             let compare = |comparison| self.compare(operands[0], comparison, operands[1]);
             let listed = || {
-                let items = operands[1..].iter().map(|item| self.compare(operands[0], Equal, *item));
+                let items =
+                    operands[1..].iter().map(|item| self.compare(operands[0], Equal, *item));
                 items.collect::<Result<_>>().map(Condition::Any)
             };
             let is_null = || {
@@ -130,7 +137,9 @@ impl Translator<'_> {
                 (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_LESSTHAN, 2) => compare(Less)?,
                 (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_LESSTHANOREQUALTO, 2) => compare(LessOrEqual)?,
                 (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_GREATERTHAN, 2) => compare(Greater)?,
-                (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_GREATERTHANOREQUALTO, 2) => compare(GreaterOrEqual)?,
+                (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_GREATERTHANOREQUALTO, 2) => {
+                    compare(GreaterOrEqual)?
+                }
                 (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_IN, 2..) => listed()?,
                 (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_NOT_IN, 2..) => not(listed()?),
                 // The optimizer also writes strict bounds so, and the API does not tell which.
@@ -147,7 +156,12 @@ impl Translator<'_> {
         }
     }
 
-    unsafe fn compare(&self, left: Expression, comparison: Comparison, right: Expression) -> Result<Condition> {
+    unsafe fn compare(
+        &self,
+        left: Expression,
+        comparison: Comparison,
+        right: Expression,
+    ) -> Result<Condition> {
         unsafe {
             Ok(match constant(left)? {
                 Some(value) => compared(self.column(right)?, comparison.mirrored(), Some(value)),
@@ -170,9 +184,10 @@ impl Translator<'_> {
                         == ffi::DUCKDB_V2_CAST_MODE::DUCKDB_V2_CAST_MODE_NORMAL;
                     let is_exact = match (kind(source)?, kind(expression)?) {
                         (Kind::Integer, Kind::Integer | Kind::Decimal) => true,
-                        (Kind::Instant { step: from, zoned: was }, Kind::Instant { step, zoned }) => {
-                            step <= from && zoned == was
-                        }
+                        (
+                            Kind::Instant { step: from, zoned: was },
+                            Kind::Instant { step, zoned },
+                        ) => step <= from && zoned == was,
                         _ => false,
                     };
                     if is_strict && is_exact { self.column(source) } else { Ok(None) }
@@ -195,7 +210,9 @@ unsafe fn kind(expression: Expression) -> Result<Kind> {
 /// The value of `expression`, if it is a constant that is neither NULL nor an infinite time.
 unsafe fn constant(expression: Expression) -> Result<Option<Value>> {
     unsafe {
-        if get!(duckdb_v2_expression_get_type(expression))? != DUCKDB_V2_EXPRESSION_TYPE_VALUE_CONSTANT {
+        if get!(duckdb_v2_expression_get_type(expression))?
+            != DUCKDB_V2_EXPRESSION_TYPE_VALUE_CONSTANT
+        {
             return Ok(None);
         }
         let handle = own!(duckdb_v2_expression_constant_get_value(expression))?;
@@ -203,9 +220,9 @@ unsafe fn constant(expression: Expression) -> Result<Option<Value>> {
             Ok(Value::Null) | Err(_) => None,
             Ok(Value::Timestamp(_)) if value::printed(&handle)?.ends_with("infinity") => None,
             // The shortest digits of a FLOAT, read as a double, may round to its neighbour.
-            Ok(_) if kind(expression)? == Kind::Float => {
-                Some(Value::Number(f64::from(get!(duckdb_v2_value_get_float(handle.raw()))?).to_string()))
-            }
+            Ok(_) if kind(expression)? == Kind::Float => Some(Value::Number(
+                f64::from(get!(duckdb_v2_value_get_float(handle.raw()))?).to_string(),
+            )),
             Ok(value) => Some(value),
         })
     }

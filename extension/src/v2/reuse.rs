@@ -56,7 +56,9 @@ impl Stamp {
 
     /// Whether the bind serves an execution that begins `now`. It serves at most the first.
     pub fn claim(&self, now: &Circumstances) -> bool {
-        !self.used.swap(true, Ordering::Relaxed) && self.at.elapsed() < FRESH_FOR && self.circumstances == *now
+        !self.used.swap(true, Ordering::Relaxed)
+            && self.at.elapsed() < FRESH_FOR
+            && self.circumstances == *now
     }
 
     /// Whether an execution has begun.
@@ -76,6 +78,8 @@ impl Settings for Recorder<'_> {
     }
 
     fn open_error(&self, path: &str) -> Option<String> {
-        self.client.open_error(path).inspect(|error| self.answers.borrow_mut().push(error.as_str().into()))
+        self.client
+            .open_error(path)
+            .inspect(|error| self.answers.borrow_mut().push(error.as_str().into()))
     }
 }

@@ -40,7 +40,13 @@ pub unsafe fn register(
         let signature = get!(duckdb_v2_table_function_get_signature(raw))?;
         let null = own!(duckdb_v2_value_create_null(client.factory()?, varchar.raw()))?;
         let add = |name: &str, default, kind| {
-            call!(duckdb_v2_function_signature_add_parameter(signature, &view(name), any.raw(), default, kind))
+            call!(duckdb_v2_function_signature_add_parameter(
+                signature,
+                &view(name),
+                any.raw(),
+                default,
+                kind
+            ))
         };
         for name in function.positional {
             add(name, std::ptr::null_mut(), DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_ONLY)?;
@@ -102,7 +108,8 @@ unsafe fn arguments(
         let given = text(get!(duckdb_v2_function_bind_get_arg_name(info, at))?);
         let mut declared = function.positional.iter().copied().chain(function.named_parameters());
         let name = declared.find(|name| name.eq_ignore_ascii_case(&given));
-        let name = name.ok_or_else(|| Error::Internal(format!("DuckDB passed the argument '{given}'")))?;
+        let name =
+            name.ok_or_else(|| Error::Internal(format!("DuckDB passed the argument '{given}'")))?;
         let value = value::read(&own!(duckdb_v2_function_bind_get_arg_value(info, at))?);
         Ok((name, value.context(|| format!("cannot read '{name}'"))?))
     };
@@ -132,10 +139,19 @@ unsafe extern "C" fn bind(
                     Importer::new(&client, column.field())
                 })?;
                 let (name, logical_type) = (view(column.field().name()), importer.logical_type()?);
-                call!(duckdb_v2_table_function_bind_add_result_column(result, &name, logical_type.raw()))?;
+                call!(duckdb_v2_table_function_bind_add_result_column(
+                    result,
+                    &name,
+                    logical_type.raw()
+                ))?;
             }
-            call!(duckdb_v2_table_function_bind_set_cardinality(result, table.row_estimate(), false))?;
-            let (pushed, stamp) = (Pushed::new(function.name, arguments), Stamp::new(circumstances));
+            call!(duckdb_v2_table_function_bind_set_cardinality(
+                result,
+                table.row_estimate(),
+                false
+            ))?;
+            let (pushed, stamp) =
+                (Pushed::new(function.name, arguments), Stamp::new(circumstances));
             let mut bound = give(Bound { call, table, columns, pushed, stamp });
             call!(duckdb_v2_function_bind_set_bind_data(info, &raw mut bound))
         });
@@ -150,7 +166,8 @@ unsafe extern "C" fn push_down(
     // SAFETY: DuckDB passes a live offer, whose bind data `bind` made.
     unsafe {
         binding(slot, || {
-            let bound = &*get!(duckdb_v2_table_function_filter_pushdown_get_bind_data(info))?.cast::<Bound>();
+            let bound = &*get!(duckdb_v2_table_function_filter_pushdown_get_bind_data(info))?
+                .cast::<Bound>();
             bound.pushed.add(info, &bound.columns)
         });
     }
@@ -164,10 +181,12 @@ unsafe extern "C" fn init(
     // SAFETY: DuckDB passes a live init, whose bind data `bind` made.
     unsafe {
         running(slot, || {
-            let bound = &*get!(duckdb_v2_table_function_init_global_get_bind_data(info))?.cast::<Bound>();
+            let bound =
+                &*get!(duckdb_v2_table_function_init_global_get_bind_data(info))?.cast::<Bound>();
             let (mut projection, mut columns) = (Vec::new(), Vec::new());
             for at in 0..get!(duckdb_v2_table_function_init_global_get_column_count(info))? {
-                let index = get!(duckdb_v2_table_function_init_global_get_column_index(info, at))? as usize;
+                let index =
+                    get!(duckdb_v2_table_function_init_global_get_column_index(info, at))? as usize;
                 bound.columns[index].check_shown()?;
                 projection.push(index);
                 columns.push(bound.columns[index].clone());
@@ -182,8 +201,11 @@ unsafe extern "C" fn init(
             } else {
                 bound.call.bind_again(host, &bound.table, &interrupted)?
             };
-            let (writes, conditions) = (matches!(table, Table::Action(..)), bound.pushed.conditions().clone());
-            let start = async move { table.narrowed(&conditions).await?.start(projection, resources).await };
+            let (writes, conditions) =
+                (matches!(table, Table::Action(..)), bound.pushed.conditions().clone());
+            let start = async move {
+                table.narrowed(&conditions).await?.start(projection, resources).await
+            };
             let scan = runtime::run(start.boxed(), &interrupted);
             if writes {
                 reuse::note_write();
@@ -206,28 +228,46 @@ unsafe extern "C" fn init_thread(
     // SAFETY: DuckDB passes a live init, whose global state `init` made.
     unsafe {
         running(slot, || {
-            let shared = &*get!(duckdb_v2_table_function_init_local_get_global_state(info))?.cast::<Running>();
-            let importers = shared.columns.iter().map(|column| Importer::new(&Client::of(context), column.field()));
-            let mut state = give(Thread { chunks: Chunks::default(), importers: importers.collect::<Result<_>>()? });
+            let shared = &*get!(duckdb_v2_table_function_init_local_get_global_state(info))?
+                .cast::<Running>();
+            let importers = shared
+                .columns
+                .iter()
+                .map(|column| Importer::new(&Client::of(context), column.field()));
+            let mut state = give(Thread {
+                chunks: Chunks::default(),
+                importers: importers.collect::<Result<_>>()?,
+            });
             call!(duckdb_v2_table_function_init_local_set_local_state(info, &raw mut state))
         });
     }
 }
 
-unsafe extern "C" fn produce(info: ffi::duckdb_v2_table_function_exec_info_handle, context: Context, slot: ErrorSlot) {
+unsafe extern "C" fn produce(
+    info: ffi::duckdb_v2_table_function_exec_info_handle,
+    context: Context,
+    slot: ErrorSlot,
+) {
     // SAFETY: the states are those made above, and only this thread uses its own.
     unsafe {
         running(slot, || {
-            let shared = &*get!(duckdb_v2_table_function_exec_get_global_state(info))?.cast::<Running>();
-            let own = &mut *get!(duckdb_v2_table_function_exec_get_local_state(info))?.cast::<Thread>();
+            let shared =
+                &*get!(duckdb_v2_table_function_exec_get_global_state(info))?.cast::<Running>();
+            let own =
+                &mut *get!(duckdb_v2_table_function_exec_get_local_state(info))?.cast::<Thread>();
             let chunk = get!(duckdb_v2_table_function_exec_get_output_chunk(info))?;
             let most = get!(duckdb_v2_data_chunk_get_capacity(chunk))? as usize;
             let interrupted = || Client::of(context).is_interrupted();
             // A chunk that is left empty tells DuckDB that this thread is done.
-            let Some(rows) = own.chunks.next(&shared.scan, most, &interrupted)? else { return Ok(()) };
-            for (at, (column, importer)) in shared.columns.iter().zip(&mut own.importers).enumerate() {
+            let Some(rows) = own.chunks.next(&shared.scan, most, &interrupted)? else {
+                return Ok(());
+            };
+            for (at, (column, importer)) in
+                shared.columns.iter().zip(&mut own.importers).enumerate()
+            {
                 let target = get!(duckdb_v2_data_chunk_get_vector(chunk, at as u64))?;
-                let filled = column.adapt(rows.column(at)).and_then(|array| importer.fill(target, array));
+                let filled =
+                    column.adapt(rows.column(at)).and_then(|array| importer.fill(target, array));
                 filled.context(|| format!("cannot show column '{}'", column.field().name()))?;
             }
             Ok(())
@@ -236,21 +276,34 @@ unsafe extern "C" fn produce(info: ffi::duckdb_v2_table_function_exec_info_handl
 }
 
 /// Says where the thread's last chunk belongs, by which DuckDB keeps the order of a parallel scan.
-unsafe extern "C" fn place(info: ffi::duckdb_v2_table_function_partition_data_info_handle, _: Context, slot: ErrorSlot) {
+unsafe extern "C" fn place(
+    info: ffi::duckdb_v2_table_function_partition_data_info_handle,
+    _: Context,
+    slot: ErrorSlot,
+) {
     // SAFETY: the state is that of the calling thread.
     unsafe {
         running(slot, || {
-            let own = &*get!(duckdb_v2_table_function_partition_data_get_local_state(info))?.cast::<Thread>();
-            call!(duckdb_v2_table_function_partition_data_set_batch_index(info, own.chunks.position()))
+            let own = &*get!(duckdb_v2_table_function_partition_data_get_local_state(info))?
+                .cast::<Thread>();
+            call!(duckdb_v2_table_function_partition_data_set_batch_index(
+                info,
+                own.chunks.position()
+            ))
         });
     }
 }
 
-unsafe extern "C" fn progress(info: ffi::duckdb_v2_table_function_progress_info_handle, _: Context, slot: ErrorSlot) {
+unsafe extern "C" fn progress(
+    info: ffi::duckdb_v2_table_function_progress_info_handle,
+    _: Context,
+    slot: ErrorSlot,
+) {
     // SAFETY: the state is null or the one that `init` made, which threads can share.
     unsafe {
         running(slot, || {
-            let shared = get!(duckdb_v2_table_function_progress_get_global_state(info))?.cast::<Running>();
+            let shared =
+                get!(duckdb_v2_table_function_progress_get_global_state(info))?.cast::<Running>();
             let done = shared.as_ref().map_or(0.0, |shared| shared.scan.progress());
             call!(duckdb_v2_table_function_progress_set_progress(info, done))
         });

@@ -21,7 +21,10 @@ pub enum Kind {
     Double,
     Interval,
     /// A count of steps of this many nanoseconds since the epoch.
-    Instant { step: i128, zoned: bool },
+    Instant {
+        step: i128,
+        zoned: bool,
+    },
     List,
     Map,
     Struct,
@@ -88,7 +91,11 @@ pub fn read(value: &Handle) -> Result<Value> {
             Kind::Double => Value::Number(get!(duckdb_v2_value_get_double(raw))?.to_string()),
             Kind::Interval => {
                 let parts = get!(duckdb_v2_value_get_interval(raw))?;
-                Value::Interval { months: parts.months, days: parts.days, nanos: i128::from(parts.micros) * 1000 }
+                Value::Interval {
+                    months: parts.months,
+                    days: parts.days,
+                    nanos: i128::from(parts.micros) * 1000,
+                }
             }
             Kind::Instant { step, zoned } => {
                 let steps = match (step, zoned) {
@@ -114,7 +121,11 @@ pub fn read(value: &Handle) -> Result<Value> {
             Kind::Other => match printed(value)? {
                 // Further on, it would cut a path short and so name another file than was meant.
                 text if text.contains('\0') => {
-                    return Err(Error::invalid("the text", "contains a NUL character", "remove it"));
+                    return Err(Error::invalid(
+                        "the text",
+                        "contains a NUL character",
+                        "remove it",
+                    ));
                 }
                 text => Value::Text(text),
             },

@@ -24,7 +24,9 @@ impl Importer {
         let fields = Fields::from([Arc::clone(field)]);
         let mut schema = FFI_ArrowSchema::try_from(Schema::new(fields.clone()))?;
         // Both crates' structs have the layout of the Arrow C data interface.
-        let importer = unsafe { own!(duckdb_v2_arrow_importer_create(client.raw(), (&raw mut schema).cast(), 0))? };
+        let importer = unsafe {
+            own!(duckdb_v2_arrow_importer_create(client.raw(), (&raw mut schema).cast(), 0))?
+        };
         Ok(Self { fields, importer })
     }
 
@@ -43,7 +45,11 @@ impl Importer {
     ///
     /// # Safety
     /// `target` is a live vector.
-    pub unsafe fn fill(&mut self, target: ffi::duckdb_v2_vector_handle, array: ArrayRef) -> Result<()> {
+    pub unsafe fn fill(
+        &mut self,
+        target: ffi::duckdb_v2_vector_handle,
+        array: ArrayRef,
+    ) -> Result<()> {
         // This also checks the array's type, which DuckDB takes on trust.
         let rows = StructArray::try_new(self.fields.clone(), vec![array], None)?;
         let mut rows = FFI_ArrowArray::new(&rows.into_data());
@@ -54,7 +60,10 @@ impl Importer {
             let chunk = own!(duckdb_v2_arrow_importer_next_chunk(importer))?;
             // Asking once more makes the importer let go of the array.
             own!(duckdb_v2_arrow_importer_next_chunk(importer))?;
-            call!(duckdb_v2_vector_reference(target, get!(duckdb_v2_data_chunk_get_vector(chunk.raw(), 0))?))
+            call!(duckdb_v2_vector_reference(
+                target,
+                get!(duckdb_v2_data_chunk_get_vector(chunk.raw(), 0))?
+            ))
         }
     }
 }
