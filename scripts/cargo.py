@@ -19,7 +19,7 @@ from pathlib import Path
 from environments import CHECKOUT, cache_directory, ensure
 
 # The start of the name of every package in the workspace.
-OWN_PACKAGES = ("lance-group", "lance-temporal")
+OWN_PACKAGES = ("lance-group", "lance-robotics", "lance-temporal")
 
 
 @contextmanager

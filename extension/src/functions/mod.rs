@@ -11,6 +11,7 @@ mod drop;
 mod expire;
 mod history;
 mod import;
+mod ingest;
 mod list;
 mod listings;
 mod migrate_field_ids;
@@ -44,6 +45,7 @@ pub static ALL: &[&Function] = &[
     &repin::FUNCTION,
     &apply::FUNCTION,
     &import::FUNCTION,
+    &ingest::FUNCTION,
     &history::HISTORY,
     &history::DIFF,
     &verify::VERIFY,

@@ -1,0 +1,347 @@
+//! Protobuf. `prost-reflect` reads the descriptors, and the wire format is read here.
+//!
+//! Fields may come in any order and more than once, while each column needs exactly one value. So
+//! the occurrences in a message are listed first, and then handed out column by column.
+
+use std::ops::Range;
+
+use prost_reflect::{DescriptorPool, FieldDescriptor, Kind as Proto, MessageDescriptor, Value};
+
+use super::column::{Column, Fuel, Kind, Scalar, Values};
+use super::{Extent, Problem, Schema};
+
+const VARINT: u8 = 0;
+const FIXED64: u8 = 1;
+const DELIMITED: u8 = 2;
+const FIXED32: u8 = 5;
+
+const SHORT: &str = "it ends inside a field";
+
+/// The fields of a message type, ordered by number, each with the position of its column.
+struct Layout(Vec<(u32, usize, Slot)>);
+
+struct Slot {
+    wire: Wire,
+    absent: Absent,
+}
+
+/// What a field is when the message does not have it.
+enum Absent {
+    Null,
+    /// These bytes: proto3 leaves out zeros, and proto2 declares defaults.
+    Value(Vec<u8>),
+    EmptyList,
+}
+
+enum Wire {
+    Varint,
+    ZigZag,
+    Fixed32,
+    Fixed64,
+    Bytes,
+    /// A `Timestamp` or a `Duration`.
+    Nanos,
+    Message(Layout),
+}
+
+impl Wire {
+    fn tag(&self) -> u8 {
+        match self {
+            Self::Varint | Self::ZigZag => VARINT,
+            Self::Fixed32 => FIXED32,
+            Self::Fixed64 => FIXED64,
+            Self::Bytes | Self::Nanos | Self::Message(_) => DELIMITED,
+        }
+    }
+}
+
+/// A reader of the type that `schema` names, and that type.
+pub(super) fn compile(schema: &Schema) -> Result<(Reader, Kind), Problem> {
+    let pool = DescriptorPool::decode(schema.data.as_slice());
+    let pool = pool.map_err(|error| format!("its descriptors are malformed ({error})"))?;
+    let root = pool.get_message_by_name(&schema.name).ok_or("its descriptors lack its type")?;
+    let mut compiler = Compiler { open: Vec::new(), extent: Extent::default() };
+    let (layout, fields) = compiler.message(root, 1)?;
+    Ok((Reader { layout, found: Vec::new() }, Kind::Struct(fields)))
+}
+
+struct Compiler {
+    /// The types that enclose the current field.
+    open: Vec<MessageDescriptor>,
+    extent: Extent,
+}
+
+impl Compiler {
+    fn message(
+        &mut self,
+        message: MessageDescriptor,
+        depth: usize,
+    ) -> Result<(Layout, Vec<(String, Kind)>), Problem> {
+        let (mut slots, mut fields) = (Vec::new(), Vec::new());
+        self.open.push(message.clone());
+        for field in message.fields() {
+            self.extent.add_field(depth)?;
+            let is_list = field.is_list() || field.is_map();
+            let (wire, mut kind) = self.item(&field, depth + usize::from(is_list))?;
+            let absent = if is_list { Absent::EmptyList } else { absent(&field) };
+            if is_list {
+                kind = Kind::List(Box::new(kind));
+            }
+            slots.push((field.number(), fields.len(), Slot { wire, absent }));
+            fields.push((field.name().chars().take(256).collect(), kind));
+        }
+        self.open.pop();
+        slots.sort_by_key(|(number, ..)| *number);
+        Ok((Layout(slots), fields))
+    }
+
+    fn item(&mut self, field: &FieldDescriptor, depth: usize) -> Result<(Wire, Kind), Problem> {
+        let (wire, scalar) = match field.kind() {
+            _ if field.is_group() => return Err("protobuf groups are not read".into()),
+            Proto::Double => (Wire::Fixed64, Scalar::F64),
+            Proto::Float => (Wire::Fixed32, Scalar::F32),
+            Proto::Int32 | Proto::Enum(_) => (Wire::Varint, Scalar::I32),
+            Proto::Int64 => (Wire::Varint, Scalar::I64),
+            Proto::Uint32 => (Wire::Varint, Scalar::U32),
+            Proto::Uint64 => (Wire::Varint, Scalar::U64),
+            Proto::Sint32 => (Wire::ZigZag, Scalar::I32),
+            Proto::Sint64 => (Wire::ZigZag, Scalar::I64),
+            Proto::Fixed32 => (Wire::Fixed32, Scalar::U32),
+            Proto::Fixed64 => (Wire::Fixed64, Scalar::U64),
+            Proto::Sfixed32 => (Wire::Fixed32, Scalar::I32),
+            Proto::Sfixed64 => (Wire::Fixed64, Scalar::I64),
+            Proto::Bool => (Wire::Varint, Scalar::Bool),
+            Proto::String => return Ok((Wire::Bytes, Kind::Text)),
+            Proto::Bytes => return Ok((Wire::Bytes, Kind::Bytes)),
+            Proto::Message(message) => match message.full_name() {
+                "google.protobuf.Timestamp" => (Wire::Nanos, Scalar::Time),
+                "google.protobuf.Duration" => (Wire::Nanos, Scalar::Duration),
+                // No column can hold a type inside itself, so the inner one stays serialized.
+                _ if self.open.contains(&message) => return Ok((Wire::Bytes, Kind::Bytes)),
+                _ => {
+                    let (layout, fields) = self.message(message, depth + 1)?;
+                    return Ok((Wire::Message(layout), Kind::nested(fields)));
+                }
+            },
+        };
+        Ok((wire, Kind::Scalar(scalar)))
+    }
+}
+
+fn absent(field: &FieldDescriptor) -> Absent {
+    let has_default = field.field_descriptor_proto().default_value.is_some();
+    if field.supports_presence() && !has_default {
+        return Absent::Null;
+    }
+    Absent::Value(match field.default_value() {
+        Value::Bool(value) => vec![value.into()],
+        Value::I32(value) | Value::EnumNumber(value) => value.to_ne_bytes().into(),
+        Value::I64(value) => value.to_ne_bytes().into(),
+        Value::U32(value) => value.to_ne_bytes().into(),
+        Value::U64(value) => value.to_ne_bytes().into(),
+        Value::F32(value) => value.to_ne_bytes().into(),
+        Value::F64(value) => value.to_ne_bytes().into(),
+        Value::String(value) if value.len() <= 1024 => value.into(),
+        Value::Bytes(value) if value.len() <= 1024 => value.into(),
+        _ => return Absent::Null,
+    })
+}
+
+/// One occurrence of a field.
+#[derive(Clone)]
+struct Found {
+    /// The field's position in its [`Layout`].
+    slot: usize,
+    tag: u8,
+    bytes: Range<usize>,
+}
+
+pub(super) struct Reader {
+    layout: Layout,
+    /// A stack with the occurrences in each message that is being read, kept for its capacity.
+    found: Vec<Found>,
+}
+
+impl Reader {
+    /// Adds `data` to `root`.
+    pub fn read(&mut self, data: &[u8], root: &mut Column, fuel: &mut Fuel) -> Result<(), Problem> {
+        self.found.clear();
+        self.found.push(Found { slot: 0, tag: DELIMITED, bytes: 0..data.len() });
+        Walk { data, found: &mut self.found, fuel }.message(&self.layout, 0..1, root)
+    }
+}
+
+struct Walk<'a> {
+    data: &'a [u8],
+    found: &'a mut Vec<Found>,
+    fuel: &'a mut Fuel,
+}
+
+impl Walk<'_> {
+    /// Reads the message that the occurrences at `parts` make when they are merged.
+    fn message(
+        &mut self,
+        layout: &Layout,
+        parts: Range<usize>,
+        column: &mut Column,
+    ) -> Result<(), Problem> {
+        let base = self.found.len();
+        for part in parts {
+            let mut rest = self.found[part].bytes.clone();
+            while !rest.is_empty() {
+                self.fuel.burn()?;
+                let (number, tag, bytes) = self.field(&mut rest)?;
+                if let Ok(slot) = layout.0.binary_search_by_key(&number, |(it, ..)| (*it).into()) {
+                    self.found.push(Found { slot, tag, bytes });
+                }
+            }
+        }
+        if matches!(column.values, Values::Scalar(..)) {
+            column.push_bytes(&[1]);
+            return Ok(());
+        }
+        self.found[base..].sort_by_key(|found| found.slot);
+        let (mut start, columns) = (base, column.push_struct());
+        for (at, (_, position, slot)) in layout.0.iter().enumerate() {
+            let count = self.found[start..].iter().take_while(|found| found.slot == at).count();
+            self.column(slot, start..start + count, &mut columns[*position])?;
+            start += count;
+        }
+        self.found.truncate(base);
+        Ok(())
+    }
+
+    fn column(
+        &mut self,
+        slot: &Slot,
+        all: Range<usize>,
+        column: &mut Column,
+    ) -> Result<(), Problem> {
+        self.fuel.burn()?;
+        match &slot.absent {
+            Absent::EmptyList => column.push_list(|item| {
+                all.into_iter().try_for_each(|at| {
+                    let Found { tag, mut bytes, .. } = self.found[at].clone();
+                    if tag != DELIMITED || slot.wire.tag() == DELIMITED {
+                        return self.value(&slot.wire, at..at + 1, item);
+                    }
+                    while !bytes.is_empty() {
+                        let packed = self.payload(slot.wire.tag(), &mut bytes)?;
+                        self.number(&slot.wire, packed, item)?;
+                    }
+                    Ok(())
+                })
+            }),
+            _ if !all.is_empty() => self.value(&slot.wire, all, column),
+            Absent::Null => column.push_null(self.fuel),
+            Absent::Value(bytes) => {
+                column.push_bytes(bytes);
+                Ok(())
+            }
+        }
+    }
+
+    /// Reads one value from occurrences, of which the last counts unless they are messages.
+    fn value(
+        &mut self,
+        wire: &Wire,
+        all: Range<usize>,
+        column: &mut Column,
+    ) -> Result<(), Problem> {
+        if self.found[all.clone()].iter().any(|found| found.tag != wire.tag()) {
+            return Err("it has a field of another type than its descriptor says".into());
+        }
+        let last = self.found[all.end - 1].bytes.clone();
+        match wire {
+            Wire::Message(layout) => return self.message(layout, all, column),
+            Wire::Nanos => column.push_bytes(&self.nanos(all)?.to_ne_bytes()),
+            Wire::Bytes => {
+                if matches!(column.values, Values::Bytes { is_text: true, .. }) {
+                    let text = str::from_utf8(&self.data[last.clone()]);
+                    text.or(Err("it has a string that is not UTF-8"))?;
+                }
+                column.push_bytes(&self.data[last]);
+            }
+            _ => self.number(wire, last, column)?,
+        }
+        Ok(())
+    }
+
+    fn number(
+        &self,
+        wire: &Wire,
+        mut at: Range<usize>,
+        column: &mut Column,
+    ) -> Result<(), Problem> {
+        let bits = match wire {
+            Wire::Varint => self.varint(&mut at)?,
+            Wire::ZigZag => {
+                self.varint(&mut at).map(|bits| (bits >> 1) ^ (bits & 1).wrapping_neg())?
+            }
+            _ => self.data[at].iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte)),
+        };
+        match &column.values {
+            Values::Scalar(Scalar::Bool, _) => column.push_bytes(&[(bits != 0).into()]),
+            Values::Scalar(scalar, _) if scalar.width() == 4 => {
+                column.push_bytes(&(bits as u32).to_ne_bytes());
+            }
+            _ => column.push_bytes(&bits.to_ne_bytes()),
+        }
+        Ok(())
+    }
+
+    fn nanos(&self, parts: Range<usize>) -> Result<i64, Problem> {
+        let (mut seconds, mut nanos) = (0, 0);
+        for part in &self.found[parts] {
+            let mut rest = part.bytes.clone();
+            while !rest.is_empty() {
+                match self.field(&mut rest)? {
+                    (1, VARINT, mut bytes) => seconds = self.varint(&mut bytes)? as i64,
+                    (2, VARINT, mut bytes) => nanos = self.varint(&mut bytes)? as i32,
+                    _ => {}
+                }
+            }
+        }
+        let total = seconds.checked_mul(1_000_000_000).and_then(|it| it.checked_add(nanos.into()));
+        Ok(total.ok_or("it has a time that nanoseconds in 64 bits cannot hold")?)
+    }
+
+    /// Takes a field off `rest`, and gives its number, its wire type and its value's bytes.
+    fn field(&self, rest: &mut Range<usize>) -> Result<(u64, u8, Range<usize>), Problem> {
+        let key = self.varint(rest)?;
+        let tag = (key & 7) as u8;
+        Ok((key >> 3, tag, self.payload(tag, rest)?))
+    }
+
+    fn payload(&self, tag: u8, rest: &mut Range<usize>) -> Result<Range<usize>, Problem> {
+        let length = match tag {
+            VARINT => {
+                let start = rest.start;
+                self.varint(rest)?;
+                return Ok(start..rest.start);
+            }
+            FIXED64 => 8,
+            FIXED32 => 4,
+            DELIMITED => self.varint(rest)?,
+            _ => return Err(format!("it has a field of the wire type {tag}")),
+        };
+        if length > rest.len() as u64 {
+            return Err(SHORT.into());
+        }
+        rest.start += length as usize;
+        Ok(rest.start - length as usize..rest.start)
+    }
+
+    #[inline]
+    fn varint(&self, rest: &mut Range<usize>) -> Result<u64, Problem> {
+        let mut bits = 0;
+        for (at, byte) in self.data[rest.clone()].iter().take(10).enumerate() {
+            bits |= u64::from(byte & 0x7f) << (7 * at);
+            if byte & 0x80 == 0 {
+                rest.start += at + 1;
+                return Ok(bits);
+            }
+        }
+        Err(SHORT.into())
+    }
+}

@@ -1,0 +1,201 @@
+//! Chooses a base, and how each other topic is matched to it, from what the survey measured.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use lance_group::{Edit, Relationship, Result, View};
+
+use super::TimeSource;
+use super::find::Layout;
+use super::members::{Member, Names};
+use super::rows::{LOG_TIME, SESSION_ID, TIMESTAMP};
+use super::survey::{Decoding, Recording, Stream};
+use super::timing::{CLOCK_GAP, Cadence};
+
+/// The name of the view that a preset adds.
+pub(super) const VIEW: &str = "aligned";
+
+/// The distance within which the TUM RGB-D benchmark associates its streams.
+const TUM_TOLERANCE: &str = "20ms";
+
+/// Types whose messages are camera frames, by the last part of their names.
+const CAMERA_TYPES: [&str; 4] = ["Image", "CompressedImage", "RawImage", "CompressedVideo"];
+
+/// Types that are about the software, or that mix many things in one topic, so that the message
+/// nearest to a frame means nothing.
+const HOUSEKEEPING_TYPES: [&str; 9] = [
+    "Log",
+    "Clock",
+    "ParameterEvent",
+    "WriteSplitEvent",
+    "DiagnosticArray",
+    "MetricsMessage",
+    "TFMessage",
+    "tfMessage",
+    "FrameTransform",
+];
+
+lance_temporal::keywords! {
+    /// Which relationships and view an ingest adds.
+    #[derive(Default)]
+    pub enum Preset {
+        /// What suits the recording. The folders of the data sets below are recognized.
+        #[default]
+        Default = "default",
+        /// A folder of the EuRoC MAV data set, aligned to `cam0`.
+        Euroc = "euroc",
+        /// A folder of the TUM RGB-D data set, aligned to `rgb`.
+        TumRgbd = "tum_rgbd",
+        /// None: members only.
+        None = "none",
+    }
+}
+
+/// Whether the timestamps of the topics that a view would join cannot be compared.
+///
+/// A latched message may be hours old, which says nothing about its clock.
+pub(super) fn has_several_clocks(recording: &Recording) -> bool {
+    let joined = recording.streams.iter().filter(|it| is_joined(it) && !is_standing(it));
+    let lags: Vec<_> = joined.map(|stream| stream.clock.lag).collect();
+    let extremes = lags.iter().min().zip(lags.iter().max());
+    extremes.is_some_and(|(least, most)| most.saturating_sub(*least) > CLOCK_GAP)
+}
+
+fn type_name(stream: &Stream) -> &str {
+    stream.spooled.channel.schema.name.rsplit(['/', '.', ':']).next().unwrap_or_default()
+}
+
+fn is_joined(stream: &Stream) -> bool {
+    let topic = &stream.spooled.channel.topic;
+    let is_housekeeping =
+        HOUSEKEEPING_TYPES.contains(&type_name(stream)) && !topic.ends_with("tf_static");
+    stream.spooled.rows > 0 && !is_housekeeping && !topic.ends_with("/_service_event")
+}
+
+/// Whether a message holds until the next. Not every recorder notes that `tf_static` is latched.
+fn is_standing(stream: &Stream) -> bool {
+    let channel = &stream.spooled.channel;
+    channel.latched || channel.topic.ends_with("tf_static") || stream.spooled.rows == 1
+}
+
+/// A member, as it behaves over all its recordings.
+struct Candidate<'a> {
+    member: &'a Member,
+    is_standing: bool,
+    /// The longest period that it has, if it is regular wherever it has any.
+    regular_period: Option<i64>,
+    mean_period: Option<f64>,
+    sessions: usize,
+    rows: u64,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(member: &'a Member, on_log_time: bool) -> Option<Self> {
+        let streams: Vec<_> = member.streams.iter().filter(|it| is_joined(it)).collect();
+        let clocks = streams.iter().map(|stream| &stream.clock);
+        let cadences = clocks.map(|it| if on_log_time { &it.log_cadence } else { &it.cadence });
+        let cadences: Vec<&Cadence> = cadences.filter(|it| it.period().is_some()).collect();
+        let periods: Option<Vec<_>> = cadences.iter().map(|it| it.regular_period()).collect();
+        (!streams.is_empty()).then(|| Self {
+            member,
+            is_standing: streams.iter().all(|it| is_standing(it)),
+            regular_period: periods.into_iter().flatten().max(),
+            mean_period: cadences.iter().filter_map(|it| it.period()).reduce(f64::max),
+            sessions: streams.len(),
+            rows: streams.iter().map(|it| it.spooled.rows).sum(),
+        })
+    }
+
+    /// Sorts the best base last: a camera, colour before depth; else the slowest regular sensor,
+    /// stamped before unstamped; else the busiest topic.
+    fn rank(&self) -> impl Ord + use<'a> {
+        let stream = &self.member.streams[0];
+        let is_camera = CAMERA_TYPES.contains(&type_name(stream)) && !self.is_standing;
+        let name = self.member.name.as_str();
+        let camera = is_camera
+            .then(|| (!name.to_lowercase().contains("depth"), self.sessions, Reverse(name)));
+        let is_decoded = !matches!(stream.decoding, Decoding::Raw);
+        let is_stamped = stream.clock.source != TimeSource::Log;
+        let sensor =
+            self.regular_period.map(|period| (is_decoded, self.sessions, is_stamped, period));
+        (camera, !self.is_standing, sensor, self.rows, Reverse(name))
+    }
+
+    fn relationship(
+        &self,
+        relationship: Relationship,
+        clock: &str,
+        is_tum: bool,
+    ) -> Result<Relationship> {
+        let relationship = relationship.with("by", SESSION_ID)?;
+        let on =
+            |it: Relationship, time: &str| it.with("left_time", time)?.with("right_time", time);
+        let nearest = |it, tolerance: &str| {
+            on(it, clock)?.with("direction", "nearest")?.with("tolerance", tolerance)
+        };
+        match (self.member.name.as_str(), self.regular_period, self.mean_period) {
+            ("depth", ..) if is_tum => nearest(relationship, TUM_TOLERANCE),
+            ("groundtruth", ..) if is_tum => nearest(relationship, TUM_TOLERANCE),
+            // Its stamp may be from long before the recording, or from another clock.
+            _ if self.is_standing => on(relationship, LOG_TIME),
+            (_, Some(period), _) => nearest(relationship, &round_up(period as f64)),
+            (_, _, Some(period)) => {
+                on(relationship, clock)?.with("tolerance", round_up(2.0 * period))
+            }
+            _ => on(relationship, clock),
+        }
+    }
+}
+
+/// Adds the relationships and the view, if any topic can be a base.
+pub(super) fn add(
+    mut edit: Edit,
+    recordings: &[Recording],
+    members: &[Member],
+    names: &mut Names,
+) -> Result<Edit> {
+    let on_log_time = recordings.iter().any(has_several_clocks);
+    let clock = if on_log_time { LOG_TIME } else { TIMESTAMP };
+    let is_tum = recordings.iter().all(|it| matches!(it.source.layout, Layout::TumRgbd));
+    let candidates: Vec<_> =
+        members.iter().filter_map(|it| Candidate::new(it, on_log_time)).collect();
+    let Some(base) = candidates.iter().max_by_key(|it| it.rank()).map(|it| it.member) else {
+        return Ok(edit);
+    };
+
+    let mut view = View::aligning(VIEW, &base.name, &[]);
+    let mut columns = prefixed("", base);
+    for candidate in candidates.iter().filter(|it| it.member.name != base.name) {
+        let member = &candidate.member.name;
+        let name = names.claim(&format!("{}_to_{member}", base.name));
+        let relationship = Relationship::between(&name, &base.name, member);
+        let mut relationship = candidate.relationship(relationship, clock, is_tum)?;
+        // The field `data_x` of `imu` would be called like the field `x` of `imu_data`.
+        let mut prefix = format!("{member}_");
+        while !columns.is_disjoint(&prefixed(&prefix, candidate.member)) {
+            prefix.push('_');
+            relationship = relationship.with("prefix", prefix.as_str())?;
+        }
+        columns.extend(prefixed(&prefix, candidate.member));
+        edit = edit.add_relationship(relationship);
+        view.include.push(member.clone());
+        view.relationships.push(name);
+    }
+    Ok(edit.add_view(view))
+}
+
+fn prefixed(prefix: &str, member: &Member) -> HashSet<String> {
+    member
+        .schema
+        .fields()
+        .iter()
+        .map(|it| format!("{prefix}{}", it.name()).to_lowercase())
+        .collect()
+}
+
+/// A length in nanoseconds, rounded up to two digits.
+fn round_up(nanos: f64) -> String {
+    let nanos = nanos.clamp(1.0, 1e18).ceil() as u64;
+    let step = 10u64.pow(nanos.ilog10().saturating_sub(1));
+    format!("{}ns", nanos.next_multiple_of(step))
+}
