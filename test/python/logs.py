@@ -1,0 +1,188 @@
+"""Writes robot logs with the `mcap`, `rosbags` and `protobuf` packages.
+
+Run as a program, it writes the small logs that the fuzzers start from into the given folder.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, timestamp_pb2
+from mcap.writer import CompressionType, Writer
+from rosbags import rosbag1
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+START = 1_700_000_000 * 10**9
+MS = 10**6
+
+DEFINITIONS = {
+    "demo/msg/Point": "float32 x\nint8 y\nstring label",
+    "demo/msg/Reading": "std_msgs/Header header\nuint8 KIND=3\nfloat64 value\nfloat64[3] gain",
+    "demo/msg/Image": "std_msgs/Header header\nuint32 width\nuint8[] data",
+    "demo/msg/Word": "string text",
+    "demo/msg/Mixed": "bool flag\nint64 timestamp\nuint16[] counts\ndemo/Point[] points\n"
+    "demo/Point[2] corners\nstring[2] names\nuint8[] bytes\nfloat64[] empty\nint16 last",
+}
+ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_JAZZY)
+for store in (ROS1, ROS2):
+    for name, text in DEFINITIONS.items():
+        store.register(get_types_from_msg(text, name))
+
+
+def build(store, kind, **fields):
+    """A message of the type demo/`kind`. The field `stamp` becomes its header."""
+    if "stamp" in fields:
+        stamp = store.types["builtin_interfaces/msg/Time"](*divmod(fields.pop("stamp"), 10**9))
+        sequence = {"seq": 0} if store is ROS1 else {}
+        fields["header"] = store.types["std_msgs/msg/Header"](**sequence, stamp=stamp, frame_id="f")
+    for name in ("points", "corners"):
+        if name in fields:
+            fields[name] = [store.types["demo/msg/Point"](*point) for point in fields[name]]
+    return store.types[f"demo/msg/{kind}"](**fields)
+
+
+def readings(topic, period, count, start=START, clock=0):
+    """Entries (topic, log time, kind, fields) that are logged 1 ms after their stamps."""
+    times = (start + n * period for n in range(count))
+    fields = {"gain": np.array([1.0, 2.0, 3.0])}
+    return [
+        (topic, time + MS, "Reading", fields | {"stamp": time + clock, "value": float(n)})
+        for n, time in enumerate(times)
+    ]
+
+
+def frames(topic, period, count, size=16):
+    times = (START + n * period for n in range(count))
+    return [
+        (topic, time + MS, "Image", {"stamp": time, "width": n, "data": np.full(size, n, "u1")})
+        for n, time in enumerate(times)
+    ]
+
+
+def mixed(topic="/mixed"):
+    fields = {
+        "flag": True,
+        "timestamp": -(2**62),
+        "counts": np.array([1, 65535], "u2"),
+        "points": [(0.5, -1, "é")],
+        "corners": [(1.0, 2, ""), (3.0, 4, "b")],
+        "names": ["left", "right"],
+        "bytes": np.array([0, 255], "u1"),
+        "empty": np.array([], "f8"),
+        "last": -2,
+    }
+    return [(topic, START, "Mixed", fields)]
+
+
+def write_bag(path, entries, compression=None, latched=(), chunk_size=1 << 20):
+    writer = rosbag1.Writer(path)
+    writer.chunk_threshold = chunk_size
+    if compression:
+        writer.set_compression(rosbag1.Writer.CompressionFormat[compression.upper()])
+    with writer:
+        connections = {}
+        for topic, time, kind, fields in sorted(entries, key=lambda entry: entry[1]):
+            name = f"demo/msg/{kind}"
+            if topic not in connections:
+                connections[topic] = writer.add_connection(
+                    topic, name, typestore=ROS1, latching=int(topic in latched)
+                )
+            data = ROS1.serialize_ros1(build(ROS1, kind, **fields), name)
+            writer.write(connections[topic], time, data)
+    return path
+
+
+def as_cdr(entries, little_endian=True):
+    """The entries as records (topic, log time, encoding, schema, bytes)."""
+    records = []
+    for topic, time, kind, fields in sorted(entries, key=lambda entry: entry[1]):
+        name = f"demo/msg/{kind}"
+        schema = (name, "ros2msg", ROS2.generate_msgdef(name, ros_version=2)[0].encode())
+        message = build(ROS2, kind, **fields)
+        data = ROS2.serialize_cdr(message, name, little_endian=little_endian)
+        records.append((topic, time, "cdr", schema, bytes(data)))
+    return records
+
+
+def as_json(topic, messages, schema=None):
+    schema = schema and ("Sample", "jsonschema", json.dumps(schema).encode())
+    return [
+        (topic, START + n * MS, "json", schema, json.dumps(message).encode())
+        for n, message in enumerate(messages)
+    ]
+
+
+def write_mcap(path, records, compression="zstd", latched=(), **options):
+    """Each message is published 2 ms before it is logged."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        writer = Writer(file, compression=CompressionType[compression.upper()], **options)
+        writer.start()
+        channels = {}
+        for topic, time, encoding, schema, data in records:
+            if (topic, schema) not in channels:
+                policy = "transient_local" if topic in latched else "volatile"
+                metadata = {"offered_qos_profiles": f"- depth: 1\n  durability: {policy}\n"}
+                schema_id = writer.register_schema(*schema) if schema else 0
+                channel = writer.register_channel(topic, encoding, schema_id, metadata)
+                channels[topic, schema] = channel
+            writer.add_message(channels[topic, schema], time, data, max(time - 2 * MS, 0))
+        writer.finish()
+    return path
+
+
+def protobuf_type():
+    """The class of a message with most sorts of field, and its schema."""
+    field = descriptor_pb2.FieldDescriptorProto
+    files = descriptor_pb2.FileDescriptorSet()
+    timestamp_pb2.DESCRIPTOR.CopyToProto(files.file.add())
+    file = files.file.add(name="demo.proto", package="demo", syntax="proto3")
+    file.dependency.append("google/protobuf/timestamp.proto")
+    part = file.message_type.add(name="Part")
+    part.field.add(name="x", number=1, type=field.TYPE_FLOAT)
+    part.field.add(name="name", number=2, type=field.TYPE_STRING)
+    sample = file.message_type.add(name="Sample")
+    for name, number, kind, repeated in [
+        ("timestamp", 9, ".google.protobuf.Timestamp", False),
+        ("signed", 1, field.TYPE_SINT64, False),
+        ("negative", 2, field.TYPE_INT32, False),
+        ("packed", 3, field.TYPE_DOUBLE, True),
+        ("part", 4, ".demo.Part", False),
+        ("parts", 5, ".demo.Part", True),
+        ("child", 6, ".demo.Sample", False),
+        ("flag", 700, field.TYPE_BOOL, False),
+    ]:
+        is_message = isinstance(kind, str)
+        typed = {"type": field.TYPE_MESSAGE, "type_name": kind} if is_message else {"type": kind}
+        label = field.LABEL_REPEATED if repeated else field.LABEL_OPTIONAL
+        sample.field.add(name=name, number=number, label=label, **typed)
+    pool = descriptor_pool.DescriptorPool()
+    for each in files.file:
+        pool.Add(each)
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("demo.Sample"))
+    return kind, ("demo.Sample", "protobuf", files.SerializeToString())
+
+
+def write_seeds(folder):
+    """Checksums are left out, so that a changed byte reaches the decoders."""
+    entries = readings("/imu", MS, 4) + frames("/camera", MS, 2) + mixed()
+    kind, schema = protobuf_type()
+    sample = kind(timestamp={"seconds": 5}, packed=[1], parts=[{"name": "a"}], child={"signed": -1})
+    records = [
+        *as_cdr(entries),
+        *as_json("/json", [{"a": [1, {"b": None}], "c": {"d": 0.5}}], {"type": "object"}),
+        ("/proto", START, "protobuf", schema, sample.SerializeToString()),
+    ]
+    for compression in ("none", "lz4", "zstd"):
+        path = folder / f"{compression}.mcap"
+        repeats = {"repeat_channels": False, "repeat_schemas": False}
+        write_mcap(path, records, compression, enable_crcs=False, **repeats)
+    for compression in (None, "bz2"):
+        path = folder / f"{compression or 'none'}.bag"
+        path.unlink(missing_ok=True)
+        write_bag(path, entries, compression)
+
+
+if __name__ == "__main__":
+    write_seeds(Path(sys.argv[1]))
