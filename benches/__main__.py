@@ -9,9 +9,11 @@ import os
 import sys
 from pathlib import Path
 
-from . import jobs, report
+from . import ingest, jobs, report
 from .runs import BenchmarkError, expected_answer, run_workload
 from .workloads import WORKLOADS
+
+NAMES = [*WORKLOADS, *ingest.LOGS]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -20,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
         Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lance-group"
     )
     parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(WORKLOADS)}")
+    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(NAMES)}")
     parser.add_argument("--engines", nargs="+", choices=jobs.ENGINES, default=list(jobs.ENGINES))
     parser.add_argument("--runs", type=int, default=5, help="how many runs the median is taken of")
     parser.add_argument("--chart", type=Path, help="also draw a chart into this .svg or .png file")
@@ -31,8 +33,8 @@ def parse_arguments() -> argparse.Namespace:
         help="only generate the data and the expected answers, and print our queries",
     )
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
-        parser.error(f"no workload is called {unknown[0]}; available: {', '.join(WORKLOADS)}")
+    if unknown := [name for name in arguments.workloads if name not in NAMES]:
+        parser.error(f"no workload is called {unknown[0]}; available: {', '.join(NAMES)}")
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
     if sys.platform != "linux":
@@ -44,7 +46,8 @@ def main() -> int:
     arguments = parse_arguments()
     folder = arguments.folder.resolve()
     results, failed = [], False
-    for name in arguments.workloads or WORKLOADS:
+    names = arguments.workloads or NAMES
+    for name in filter(WORKLOADS.__contains__, names):
         workload = WORKLOADS[name]
         try:
             if arguments.prepare:
@@ -62,6 +65,13 @@ def main() -> int:
         print(f"\nMedians of {arguments.runs} on {len(os.sched_getaffinity(0))} cores, warm cache.")
         if arguments.chart:
             report.chart(results, arguments.chart)
+    logs = [ingest.LOGS[name] for name in names if name in ingest.LOGS]
+    if logs and not arguments.prepare:
+        try:
+            print(f"\n{ingest.table(logs, arguments.runs, folder)}")
+        except BenchmarkError as error:
+            print(f"ingest FAILED: {error}", file=sys.stderr)
+            failed = True
     return int(failed)
 
 

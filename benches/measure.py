@@ -4,6 +4,7 @@ The job comes as JSON on standard input. Only the engine under test is imported,
 process's peak memory counts. The clock starts after imports, LOAD and settings.
 """
 
+import itertools
 import json
 import sys
 import time
@@ -70,6 +71,50 @@ def lance_scan(job: Job) -> Query:
     return lambda: [rows(path) for path in job["paths"]]
 
 
+def python_ingest(job: Job) -> Query:
+    """Reads IMU messages with `mcap` and `rosbags`, and writes the same columns with pylance."""
+    import lance
+    import numpy as np
+    import pyarrow as pa
+    from mcap.reader import make_reader
+    from rosbags.typesys import Stores, get_typestore
+
+    store = get_typestore(Stores.ROS2_JAZZY)
+
+    def batch(records: list[Any], samples: list[Any]) -> Any:
+        def struct(parts: list[Any], names: str) -> Any:
+            columns = [[getattr(part, name) for part in parts] for name in names]
+            return pa.StructArray.from_arrays(columns, list(names))
+
+        time, headers = pa.timestamp("ns"), [it.header for it in samples]
+        stamps = pa.array([it.stamp.sec * 10**9 + it.stamp.nanosec for it in headers], time)
+        frames = [it.frame_id for it in headers]
+        columns = {
+            "session_id": ["log"] * len(samples),
+            "timestamp": stamps,
+            "log_time": pa.array([it.log_time for it in records], time),
+            "publish_time": pa.array([it.publish_time for it in records], time),
+            "header": pa.StructArray.from_arrays([stamps, frames], ["stamp", "frame_id"]),
+        }
+        for name in ("orientation", "angular_velocity", "linear_acceleration"):
+            parts = [getattr(it, name) for it in samples]
+            columns[name] = struct(parts, "xyzw" if name == "orientation" else "xyz")
+            matrices = np.concatenate([getattr(it, f"{name}_covariance") for it in samples])
+            columns[f"{name}_covariance"] = pa.FixedSizeListArray.from_arrays(matrices, 9)
+        return pa.record_batch(columns)
+
+    def query() -> list[Any]:
+        batches, kind = [], "sensor_msgs/msg/Imu"
+        with open(job["log"], "rb") as file:
+            messages = make_reader(file).iter_messages(log_time_order=False)
+            while records := [record for *_, record in itertools.islice(messages, 2048)]:
+                samples = [store.deserialize_cdr(it.data, kind) for it in records]
+                batches.append(batch(records, samples))
+        return [lance.write_dataset(pa.Table.from_batches(batches), job["output"]).count_rows()]
+
+    return query
+
+
 def process_counter(file: str, name: str) -> int:
     """A counter that Linux keeps for this process."""
     lines = Path("/proc/self", file).read_text().splitlines()
@@ -78,7 +123,8 @@ def process_counter(file: str, name: str) -> int:
 
 def main() -> None:
     job = json.load(sys.stdin)
-    query = {"sql": sql_query, "polars": polars_query, "scan": lance_scan}[job["kind"]](job)
+    kinds = {"sql": sql_query, "polars": polars_query, "scan": lance_scan, "readers": python_ingest}
+    query = kinds[job["kind"]](job)
     read_before = process_counter("io", "rchar")
     started = time.perf_counter()
     answer = query()

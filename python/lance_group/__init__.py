@@ -13,6 +13,7 @@ from .errors import (
 )
 from .group import Group, create_group, open_group
 from .many import Groups, list_groups, open_groups
+from .robotics import ingest
 from .rows import Rows
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "__version__",
     "connect",
     "create_group",
+    "ingest",
     "list_groups",
     "open_group",
     "open_groups",

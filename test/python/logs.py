@@ -1,6 +1,6 @@
 """Writes robot logs with the `mcap`, `rosbags` and `protobuf` packages.
 
-Run as a program, it writes the small logs that the fuzzers start from into the given folder.
+As a program it writes the fuzzers' seeds into a folder, or the docs' example as a `.mcap` file.
 """
 
 import json
@@ -184,5 +184,12 @@ def write_seeds(folder):
         write_bag(path, entries, compression)
 
 
+def write_example(path):
+    entries = frames("/camera", 100 * MS, 10) + readings("/imu/data", 10 * MS, 80)
+    entries.append(("/status", START, "Word", {"text": "driving"}))
+    write_mcap(path, as_cdr(entries), latched=["/status"])
+
+
 if __name__ == "__main__":
-    write_seeds(Path(sys.argv[1]))
+    target = Path(sys.argv[1])
+    (write_example if target.suffix == ".mcap" else write_seeds)(target)

@@ -1,7 +1,10 @@
 """Robot logs: formats, types, presets, commits and damage."""
 
+import re
 import shutil
 import struct
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import lance
@@ -19,6 +22,8 @@ from logs import (
     write_bag,
     write_mcap,
 )
+
+import lance_group
 
 
 class Group:
@@ -348,3 +353,39 @@ def test_file_access_rules_hold(group, tmp_path):
     group.con.execute("SET enable_external_access = false")
     with pytest.raises(duckdb.Error, match="is not allowed"):
         group.ingest(log)
+
+
+def test_the_walk_through_gives_what_it_shows(con, tmp_path, monkeypatch, capsys):
+    checkout = Path(__file__).resolve().parents[2]
+    page = (checkout / "docs/robotics.md").read_text()
+    (tmp_path / "examples").symlink_to(checkout / "examples")
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```sql\n([^`]*)```\n\n.*\n.*\n((?:\|.*\n)+)", page)
+    assert len(examples) == page.count("```sql") > 0
+    for sql, table in examples:
+        rows = con.sql(sql).select("coalesce(COLUMNS(*)::VARCHAR, 'NULL')").fetchall()
+        assert [f"| {' | '.join(row)} |" for row in rows] == table.splitlines()
+    (code,) = re.findall(r"```python\n([^`]*)```", page)
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def test_the_python_package_ingests(tmp_path):
+    logs = [write_bag(tmp_path / f"{n}.bag", readings("/imu", MS, n) + mixed()) for n in (2, 3)]
+    topics = lance_group.ingest(tmp_path / "group", logs, topics=["/imu"], message="first")
+    assert topics["num_rows"].to_pylist() == [2, 3]
+    assert lance_group.open_group(tmp_path / "group").view("aligned").count_rows() == 5
+    with pytest.raises(lance_group.AlreadyExistsError):
+        lance_group.ingest(tmp_path / "group", logs[0], mode="append")
+
+
+def test_ingests_that_race_all_land(connect, tmp_path):
+    def ingest(count):
+        log = write_bag(tmp_path / f"{count}.bag", readings("/imu", MS, count))
+        Group(connect(), tmp_path / "group").ingest(log, "mode => 'append'")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(ingest, [2, 3, 4]))
+    group = Group(connect(), tmp_path / "group")
+    assert group.scan("imu", "histogram(session_id)") == [({"2": 2, "3": 3, "4": 4},)]
+    assert group.scan("_recordings", "sum(num_rows)") == [(9,)]
