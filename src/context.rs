@@ -1,17 +1,38 @@
-//! What the host lends to every call: credentials for object stores and rules for file access.
+//! What the host lends to every call: a namespace, credentials and rules for file access.
 
 use std::collections::HashMap;
 use std::fmt;
 
-use crate::Access;
+use crate::location::redact;
+use crate::{Access, credentials};
 
 /// How storage is reached. Nothing in here is ever stored in a manifest or printed.
 #[derive(Clone, Default)]
 pub struct Context {
-    /// Lance's storage options, such as `aws_region`.
+    /// Lance's storage options, such as `aws_region`. A bucket that has options of its own,
+    /// written as `s3://bucket/aws_region`, gets those alone.
     pub storage_options: HashMap<String, String>,
     /// The places that may be read and written.
     pub access: Access,
+    /// Where dotted names are looked up: a folder, a bucket, or the URL of a REST catalog.
+    /// Without one, the variable `LANCE_GROUP_NAMESPACE` applies.
+    pub namespace: Option<String>,
+    /// How a REST catalog is called: `header.<name>`, `timeout`, `delimiter` and `tls.*`.
+    pub namespace_options: HashMap<String, String>,
+}
+
+impl Context {
+    /// Whether there is a namespace, here or in the environment.
+    pub fn has_namespace(&self) -> bool {
+        crate::namespace::Catalog::is_set(self)
+    }
+
+    /// This context with `options` in place of the storage options that mean the same. Keys are
+    /// replaced as a set, so that a session token does not outlive its key.
+    pub fn with_storage_options(mut self, options: HashMap<String, String>) -> Self {
+        credentials::overlay(&mut self.storage_options, options);
+        self
+    }
 }
 
 impl fmt::Debug for Context {
@@ -19,6 +40,8 @@ impl fmt::Debug for Context {
         f.debug_struct("Context")
             .field("storage_options", &self.storage_options.keys())
             .field("access", &self.access)
+            .field("namespace", &self.namespace.as_deref().map(redact))
+            .field("namespace_options", &self.namespace_options.keys())
             .finish()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::credentials::secrets;
+
 /// The result of any fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -37,11 +39,14 @@ pub enum Error {
     /// A path that the host's file access rules forbid.
     #[error("access to '{uri}' is not allowed: {reason}")]
     Denied { uri: String, reason: String },
+    /// A namespace that is out of reach, or that refuses a request.
+    #[error("namespace '{namespace}' failed on {problem}")]
+    Namespace { namespace: String, problem: String },
     /// The host stopped the query.
     #[error("the query was cancelled")]
     Cancelled,
     /// A bug of ours or of a library, such as a caught panic.
-    #[error("internal error: {0}")]
+    #[error("internal error: {}", secrets::hidden(.0))]
     Internal(String),
     #[error(transparent)]
     Temporal(#[from] lance_temporal::Error),
@@ -51,7 +56,7 @@ pub enum Error {
     Arrow(#[from] arrow::error::ArrowError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    #[error("{}", without_source_locations(&.0.to_string()))]
+    #[error("{}", without_source_locations(&secrets::hidden(&.0.to_string())))]
     Lance(Box<lance::Error>),
     /// What was being done when `cause` happened.
     #[error("{context}: {cause}")]

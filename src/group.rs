@@ -13,6 +13,7 @@ use tokio::sync::OnceCell;
 use crate::entry::Entry;
 use crate::location::Location;
 use crate::manifest::{Manifest, Table};
+use crate::namespace::{self, Place};
 use crate::options::Value;
 use crate::storage::Storage;
 use crate::{Context, Error, Member, Relationship, Result, View, pin};
@@ -66,14 +67,18 @@ struct Snapshot {
 }
 
 impl LanceGroup {
-    /// Opens the latest version of the group in the folder or at the URI `name`.
+    /// Opens the latest version of the group with the path, URL or dotted name `name`.
     pub async fn open(name: &str) -> Result<Self> {
         Self::open_at(name, At::Latest, &Context::default()).await
     }
 
     /// Opens one version of a group.
     pub async fn open_at(name: &str, at: At, context: &Context) -> Result<Self> {
-        let table = Table::locate(Location::of_group(name)?, context).boxed().await?;
+        Self::open_in(Place::of(name, context).await?, at, context).await
+    }
+
+    pub(crate) async fn open_in(place: Place, at: At, context: &Context) -> Result<Self> {
+        let table = Table::locate(place, context).boxed().await?;
         Self::read(table.checkout(&at).boxed().await?).boxed().await
     }
 
@@ -86,10 +91,14 @@ impl LanceGroup {
 
     /// A snapshot of `manifest`, which need not be committed yet.
     pub(crate) fn assemble(table: Table, version: u64, manifest: Manifest) -> Self {
-        let name = manifest.header().map_or_else(|| table.folder.name(), |row| row.name.clone());
+        let name =
+            manifest.header().map_or_else(|| table.place.default_name(), |row| row.name.clone());
         let uri = table.folder.to_string();
         let (incoming, datasets) = (OnceLock::new(), Mutex::default());
-        Self(Arc::new(Snapshot { table, name, uri, version, manifest, incoming, datasets }))
+        let snapshot = Snapshot { table, name, uri, version, manifest, incoming, datasets };
+        let group = Self(Arc::new(snapshot));
+        namespace::member::claim(group.storage(), group.location(), group.members());
+        group
     }
 
     /// The name in the manifest, or else the folder's.

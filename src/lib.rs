@@ -3,6 +3,7 @@
 
 mod access;
 mod context;
+mod credentials;
 mod edit;
 mod entry;
 mod error;
@@ -14,6 +15,7 @@ mod listing;
 mod location;
 mod manifest;
 mod many;
+mod namespace;
 pub mod options;
 mod pin;
 mod query;
@@ -34,6 +36,7 @@ pub use group::{At, LanceGroup};
 pub use history::{Change, ChangeKind, Expiry, GroupTag, Retention};
 pub use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
 pub use many::{Groups, UnionCursor, UnionExecution, UnionPlan};
+pub use namespace::{Named, lookup};
 pub use query::{Align, Cursor, Execution, JoinRequest, Plan, Query, Resources};
 pub use spec::Spec;
 pub use verify::Finding;

@@ -21,7 +21,7 @@ pub(crate) enum Location {
 }
 
 impl Location {
-    /// The folder of the group called `name`. Every way to name a group is resolved here.
+    /// The folder of the group at the path or URL `name`.
     pub fn of_group(name: &str) -> Result<Self> {
         if name.trim().is_empty() {
             return Err(Error::invalid("the group's name", "is empty", "give a folder or a URI"));
@@ -128,6 +128,23 @@ impl Location {
             }
             _ => None,
         }
+    }
+
+    /// The root of the file system or the bucket that this lies in.
+    pub fn top(&self) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.ancestors().last().unwrap_or(path).into()),
+            Self::Remote(url) => {
+                let mut url = url.clone();
+                url.set_path("");
+                Self::Remote(url)
+            }
+        }
+    }
+
+    /// Whether both lie in one bucket of an object store.
+    pub fn shares_bucket(&self, other: &Self) -> bool {
+        matches!(self, Self::Remote(_)) && self.top() == other.top()
     }
 
     /// This place with symbolic links followed, as far as it exists. `None` if a link dangles.

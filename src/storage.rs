@@ -10,11 +10,13 @@ use lance::dataset::WriteParams;
 use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::refs::{Ref, TagContents, tag_path};
 use lance::session::Session;
-use lance_io::object_store::{ObjectStore, ObjectStoreParams, StorageOptionsAccessor};
+use lance_io::object_store::ObjectStore;
 use lance_table::format::Fragment;
 use object_store::path::Path;
 
+use crate::credentials::Keyring;
 use crate::location::Location;
+use crate::namespace::Place;
 use crate::{Context, Error, Result};
 
 /// The cap on each of Lance's two caches.
@@ -32,19 +34,27 @@ const DATASET_FOLDERS: &[&str] =
 #[derive(Clone)]
 pub(crate) struct Storage {
     pub context: Context,
+    pub keyring: Arc<Keyring>,
     session: Arc<Session>,
 }
 
 impl Storage {
     pub fn new(context: &Context) -> Self {
+        Self::for_group(context, None)
+    }
+
+    /// Storage that also has what a catalog vended for the group at `place`.
+    pub fn for_group(context: &Context, place: Option<&Place>) -> Self {
+        let keyring = Arc::new(Keyring::new(context, place));
         let session = Session::new(CACHE_BYTES, CACHE_BYTES, Arc::default());
-        Self { context: context.clone(), session: Arc::new(session) }
+        Self { context: context.clone(), keyring, session: Arc::new(session) }
     }
 
     /// The object store that holds `location`, and its path there.
     pub async fn store(&self, location: &Location) -> Result<(Arc<ObjectStore>, Path)> {
         self.context.access.check_location(location)?;
-        let (uri, params) = (location.to_string(), self.store_params());
+        self.keyring.prepare(location).boxed().await?;
+        let (uri, params) = (location.to_string(), self.keyring.params(location));
         let registry = self.session.store_registry();
         Ok(ObjectStore::from_uri_and_params(registry, &uri, &params).boxed().await?)
     }
@@ -64,9 +74,13 @@ impl Storage {
                 "import it, or give a dataset's folder",
             ));
         }
-        let builder = DatasetBuilder::from_uri(location.to_string())
-            .with_store_params(self.store_params())
+        self.keyring.prepare(location).boxed().await?;
+        let mut builder = DatasetBuilder::from_uri(location.to_string())
+            .with_store_params(self.keyring.params(location))
             .with_session(self.session.clone());
+        if let Some(handler) = self.keyring.commit_handler(location)? {
+            builder = builder.with_commit_handler(handler);
+        }
         let builder = match (branch, version) {
             (Some(branch), _) => builder.with_branch(branch, version),
             (None, Some(version)) => builder.with_version(version),
@@ -90,21 +104,13 @@ impl Storage {
         location.check_atomic_commits()?;
         self.check_folders(location)?;
         Ok(WriteParams {
-            store_params: Some(self.store_params()),
+            store_params: Some(self.keyring.params(location)),
+            commit_handler: self.keyring.commit_handler(location)?,
             session: Some(self.session.clone()),
             auto_cleanup: None,
             skip_auto_cleanup: true,
             ..WriteParams::default()
         })
-    }
-
-    fn store_params(&self) -> ObjectStoreParams {
-        let options = &self.context.storage_options;
-        let accessor = || Arc::new(StorageOptionsAccessor::with_static_options(options.clone()));
-        ObjectStoreParams {
-            storage_options_accessor: (!options.is_empty()).then(accessor),
-            ..ObjectStoreParams::default()
-        }
     }
 
     fn check_folders(&self, location: &Location) -> Result<()> {

@@ -28,8 +28,7 @@ impl LanceGroup {
     /// has one finding per problem, or one that says it has none.
     pub async fn verify(&self) -> Result<Vec<Finding>> {
         // This snapshot may hold datasets that were opened before they were destroyed.
-        let folder = self.location().clone();
-        let table = Table::locate(folder, self.context()).boxed().await?;
+        let table = Table::locate(self.table().place.clone(), self.context()).boxed().await?;
         let latest = table.latest().await.ok();
         let is_latest = latest.is_some_and(|latest| latest.version() == self.version());
         let group = &Self::read(table.at_version(self.version()).boxed().await?).await?;

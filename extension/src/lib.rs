@@ -3,6 +3,7 @@
 //! - [`functions`] declares each SQL function once, in the terms of [`declare`].
 //! - [`embed`] lets the Python module call them without DuckDB.
 //! - [`columns`] recasts Arrow data in the types that DuckDB has.
+//! - [`names`] turns a dotted table name into a call.
 //! - [`runtime`] runs asynchronous work for DuckDB's threads.
 //! - [`v1`] speaks DuckDB's stable C API, and [`v2`] the newer one. The footer of the extension
 //!   file decides which of the two DuckDB enters. They and [`arrow_c`] hold all `unsafe` code.
@@ -18,6 +19,7 @@ mod declare;
 pub mod embed;
 mod functions;
 mod import;
+mod names;
 mod runtime;
 #[allow(unsafe_code)]
 mod v1;

@@ -79,6 +79,7 @@ impl Draft {
     fn keeps_pin(&self, old: &Member, source: &MemberSource) -> bool {
         let place = |uri: &str| self.base.location().resolve(uri).ok();
         let same_place = redact(&old.uri) == source.uri
+            || old.namespace.as_ref() == Some(&source.uri)
             || place(&old.uri).is_some_and(|old| Some(old) == place(&source.uri));
         let branch = source.branch.as_deref().filter(|branch| *branch != "main");
         let same_branch = old.branch.as_deref() == branch;

@@ -11,6 +11,7 @@ use super::{Commit, Edit, Existence, Step};
 use crate::entry::{Entry, Header};
 use crate::location::Location;
 use crate::manifest::{MESSAGE_PROPERTY, Manifest, Table};
+use crate::namespace::Place;
 use crate::pin::{Hold, Owner, Protection, protect_versions};
 use crate::storage::{self, concurrently};
 use crate::{Error, LanceGroup, Member, Result, ResultExt, history, summary};
@@ -19,10 +20,12 @@ use crate::{Error, LanceGroup, Member, Result, ResultExt, history, summary};
 pub(super) const MAX_ATTEMPTS: u32 = 200;
 
 pub(super) async fn run(edit: Edit) -> Result<Commit> {
-    let folder = Location::of_group(&edit.group)?;
+    let may_create = edit.existence != Existence::Required;
+    let place = Place::resolve(&edit.group, &edit.context, may_create).boxed().await?;
+    let folder = place.folder.clone();
     folder.check_atomic_commits()?;
     let new_id = uuid::Uuid::new_v4().to_string();
-    let mut run = Run { edit, folder, new_id, first_version: None, created: HashSet::new() };
+    let mut run = Run { edit, place, folder, new_id, first_version: None, created: HashSet::new() };
     let mut outcome = Err(contended(&run.folder));
     for attempt in 0..MAX_ATTEMPTS {
         match run.attempt().boxed().await.transpose() {
@@ -40,6 +43,9 @@ pub(super) async fn run(edit: Edit) -> Result<Commit> {
         // What is left if this fails too is harmless: spare tags and unpinned member versions.
         _ = run.tidy_up(outcome.is_err()).boxed().await;
     }
+    if outcome.is_ok() {
+        run.place.announce().await;
+    }
     outcome
 }
 
@@ -56,6 +62,7 @@ pub(super) fn contended(place: &Location) -> Error {
 
 struct Run {
     edit: Edit,
+    place: Place,
     folder: Location,
     /// The group's id, if it has none yet.
     new_id: String,
@@ -112,7 +119,7 @@ impl Run {
 
     /// The latest version, or an empty version 0.
     async fn latest(&self) -> Result<LanceGroup> {
-        let table = Table::locate(self.folder.clone(), &self.edit.context).boxed().await?;
+        let table = Table::locate(self.place.clone(), &self.edit.context).boxed().await?;
         match table.open(None).boxed().await? {
             Some(latest) => LanceGroup::read(latest).boxed().await,
             None => Ok(LanceGroup::assemble(table, 0, Manifest::default())),
@@ -120,7 +127,7 @@ impl Run {
     }
 
     async fn check_existence(&self, base: &LanceGroup) -> Result<()> {
-        let object = format!("group '{}'", self.folder);
+        let object = format!("group '{}'", self.place);
         match (self.edit.existence, base.version()) {
             (Existence::Required, 0) => base.table().latest().await.map(drop),
             (Existence::Forbidden, version @ 1..) => Err(Error::AlreadyExists {
@@ -136,7 +143,7 @@ impl Run {
 
     /// Gives the draft a `group` row with the group's id and present place.
     fn sign(&self, draft: &mut Draft) -> Owner {
-        let unnamed = || Header { name: self.folder.name(), ..Header::default() };
+        let unnamed = || Header { name: self.place.default_name(), ..Header::default() };
         let mut header = draft.manifest.header().cloned().unwrap_or_else(unnamed);
         let id = draft.base.manifest().header().map(|header| &header.state.id);
         header.state.id = id.filter(|id| !id.is_empty()).unwrap_or(&self.new_id).clone();

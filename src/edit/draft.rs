@@ -8,6 +8,7 @@ use lance::Dataset;
 
 use crate::entry::{Entry, check_name};
 use crate::manifest::Manifest;
+use crate::namespace;
 use crate::pin::{self, Selector};
 use crate::storage::{concurrently, guarded};
 use crate::{Error, LanceGroup, Member, MemberSource, Result, ResultExt};
@@ -80,15 +81,21 @@ impl Draft {
     }
 
     /// Pins each source, as a new member or in place of the one with its name.
-    pub async fn pin_sources(&mut self, sources: Vec<MemberSource>) -> Result<()> {
+    pub async fn pin_sources(&mut self, mut sources: Vec<MemberSource>) -> Result<()> {
+        let mut lookups = Vec::new();
+        for source in &mut sources {
+            lookups.push(namespace::member::locate_source(self.base.storage(), source).boxed());
+        }
+        let ids = concurrently(lookups).await?;
         let wanted = sources.iter().map(|it| (it.name.as_str(), Selector::from(it))).collect();
         let datasets = self.select(wanted).await?;
-        for (source, dataset) in sources.into_iter().zip(datasets) {
+        for ((source, dataset), id) in sources.into_iter().zip(datasets).zip(ids) {
             let mut member = self.manifest.member(&source.name).cloned().unwrap_or_default();
             let uri = self.base.location().stored_form(&source.uri)?;
             if member.uri != uri {
                 (member.uri, member.namespace, member.state.protected) = (uri, None, false);
             }
+            member.namespace = id.or(member.namespace);
             pin::pin_at(&mut member, &dataset).await?;
             let member = Member {
                 name: source.name,
@@ -104,13 +111,18 @@ impl Draft {
     }
 
     pub async fn repin(&mut self, names: Option<&[String]>) -> Result<()> {
-        let members: Vec<Member> = match names {
+        let mut members: Vec<Member> = match names {
             Some(names) => {
                 let usable = |member: &Member| member.check_usable().map(|()| member.clone());
                 names.iter().map(|name| usable(self.member(name)?)).collect::<Result<_>>()?
             }
             None => self.members().filter(|it| it.check_usable().is_ok()).cloned().collect(),
         };
+        let (storage, folder, mut moves) = (self.base.storage(), self.base.location(), Vec::new());
+        for member in &mut members {
+            moves.push(namespace::member::follow(storage, folder, member).boxed());
+        }
+        concurrently(moves).await?;
         let datasets =
             self.select(members.iter().map(|it| (&*it.name, latest(it))).collect()).await?;
         for (member, dataset) in members.into_iter().zip(datasets) {

@@ -96,7 +96,8 @@ impl Member {
 #[non_exhaustive]
 pub struct MemberSource {
     pub name: String,
-    /// A path or URL, which may end in `@v17`. A relative one starts at the group's folder.
+    /// A path, URL or id in the namespace, which may end in `@v17`. A relative path starts at the
+    /// group's folder.
     pub uri: String,
     pub version: Option<u64>,
     pub tag: Option<String>,

@@ -22,6 +22,7 @@ use object_store::path::Path;
 
 use super::{FORMAT, FORMAT_KEY, Manifest, check_size, checksum, conform};
 use crate::location::{Location, MANIFEST_TABLE};
+use crate::namespace::Place;
 use crate::pin::{Fingerprint, describe_versions, transaction_id};
 use crate::storage::{self, Storage, guarded};
 use crate::{At, Context, Error, Result, ResultExt, history};
@@ -36,6 +37,7 @@ const PARENT_PROPERTY: &str = "lance_group.parent";
 #[derive(Clone)]
 pub(crate) struct Table {
     pub storage: Storage,
+    pub place: Place,
     pub folder: Location,
     pub store: Arc<ObjectStore>,
     pub path: Path,
@@ -43,15 +45,15 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// The table in `folder`, which need not exist. Nothing is read.
-    pub async fn locate(folder: Location, context: &Context) -> Result<Self> {
-        let storage = Storage::new(context);
+    /// The table at `place`, which need not exist. Nothing is read.
+    pub async fn locate(place: Place, context: &Context) -> Result<Self> {
+        let (storage, folder) = (Storage::for_group(context, Some(&place)), place.folder.clone());
         let (store, path) = storage.store(&folder).await?;
         if folder.is_file() {
             let object = format!("'{folder}'");
             return Err(Error::invalid(object, "is a file, not a group", "give a group's folder"));
         }
-        Ok(Self { storage, folder, store, path, dataset: None })
+        Ok(Self { storage, place, folder, store, path, dataset: None })
     }
 
     /// The open version, or 0.
@@ -68,7 +70,20 @@ impl Table {
         let dataset = self.storage.open(&self.location(), None, version).await;
         let dataset =
             dataset.context(|| format!("opening the manifest of group '{}'", self.folder))?;
-        Ok(dataset.map(|dataset| self.with(dataset)))
+        if dataset.is_some() || self.dataset.is_some() || self.place.name.is_some() {
+            return Ok(dataset.map(|dataset| self.with(dataset)));
+        }
+        // Where a catalog chose a group's place, the folder is the table.
+        let itself = self.storage.open(&self.folder, None, version).await.ok().flatten();
+        let mut table = itself.map(|dataset| self.with(dataset)).filter(Self::is_manifest);
+        table.iter_mut().for_each(|table| table.place.manifest = self.folder.clone());
+        Ok(table)
+    }
+
+    /// Whether a version is open, and has the columns of a manifest.
+    pub fn is_manifest(&self) -> bool {
+        let fits = |it: &Arc<Dataset>| conform::check_schema(&it.schema().into()).is_ok();
+        self.dataset.as_ref().is_some_and(fits)
     }
 
     /// The table at `at`, or an error that says what there is instead.
@@ -76,7 +91,13 @@ impl Table {
         let version = match at {
             At::Latest => return self.latest().await,
             At::Version(version) => *version,
-            At::Tag(tag) => history::tagged_version(self, tag).boxed().await?,
+            At::Tag(tag) => match history::tagged_version(self, tag).boxed().await {
+                // Opening may find the table in the folder itself.
+                Err(Error::NotFound { .. }) => {
+                    history::tagged_version(&self.latest().await?, tag).boxed().await?
+                }
+                version => version?,
+            },
             At::AsOf(nanos) => {
                 history::version_as_of(&self.latest().await?, *nanos).boxed().await?
             }
@@ -143,7 +164,7 @@ impl Table {
             Err(_) if !self.is_latest().await? => return Ok(None),
             Err(error) => return Err(error),
         };
-        let data = self.path.clone().join(MANIFEST_TABLE).join("data");
+        let data = self.storage.store(&self.location()).await?.1.join("data");
         checksum::seal(&mut transaction, &self.store, &data).boxed().await?;
 
         // Lance checks only that the next version is free. It is also free once cleanup removed
@@ -153,11 +174,14 @@ impl Table {
         }
         let id = transaction.uuid.clone();
         // Without retries an overwrite is never rebased, which makes it a compare-and-swap.
-        let commit = CommitBuilder::new(destination)
+        let mut commit = CommitBuilder::new(destination)
             .with_max_retries(0)
             .with_skip_auto_cleanup(true)
             .with_storage_format(LanceFileVersion::V2_2)
             .with_store_params(params.store_params.clone().unwrap_or_default());
+        if let Some(handler) = params.commit_handler.clone() {
+            commit = commit.with_commit_handler(handler);
+        }
         let table = match guarded(commit.execute(transaction).boxed()).await {
             Ok(dataset) => self.with(dataset),
             // Whatever the error, the next version tells who won.
@@ -188,7 +212,7 @@ impl Table {
     }
 
     pub fn location(&self) -> Location {
-        self.folder.join(MANIFEST_TABLE)
+        self.place.manifest.clone()
     }
 
     fn with(&self, dataset: Dataset) -> Self {
@@ -234,13 +258,18 @@ impl Table {
     }
 
     fn no_group(&self) -> Error {
-        let scope = format!("that place, which has no {MANIFEST_TABLE}");
-        Error::not_found("group", &self.folder, scope, [""; 0])
+        let scope = match self.place.name {
+            Some(_) => format!("its place, '{}'", self.folder),
+            None => format!("that place, which has no {MANIFEST_TABLE}"),
+        };
+        Error::not_found("group", &self.place, scope, [""; 0])
     }
 
     /// Names the groups nearby, since the cause is most often a slip in the path.
     fn explain_absence(&self) -> Error {
-        let Location::Local(path) = &self.folder else { return self.no_group() };
+        let (Location::Local(path), None) = (&self.folder, &self.place.name) else {
+            return self.no_group();
+        };
         if let Err(error) = self.check_not_a_dataset() {
             return error;
         }

@@ -58,7 +58,18 @@ pub async fn under(folder: Location, context: &Context) -> Result<Vec<Location>>
         let remedy = "give a folder that holds groups";
         return Err(Error::invalid(format!("'{folder}'"), "is not a folder", remedy));
     }
+    anywhere(folder, context).await
+}
+
+/// Like [`under`], where `folder` need not exist.
+pub async fn anywhere(folder: Location, context: &Context) -> Result<Vec<Location>> {
     walk(folder, &[Step::AnyDepth], context).await
+}
+
+/// The groups right in `folder`, in the order of their paths.
+pub async fn children(folder: Location, context: &Context) -> Result<Vec<Location>> {
+    let any = Pattern::new("*").map_err(|cause| Error::Internal(cause.to_string()))?;
+    walk(folder, &[Step::Name(any)], context).await
 }
 
 /// Goes down one level at a time. Each folder comes with the number of steps that it has met.

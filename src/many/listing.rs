@@ -5,7 +5,7 @@ use futures::{FutureExt, StreamExt};
 
 use super::{Groups, in_parallel};
 use crate::listing::Columns;
-use crate::location::Location;
+use crate::namespace::Place;
 use crate::{At, Context, LanceGroup, Result};
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Groups {
     /// with the reason in `problem`.
     pub async fn table(&self) -> Result<RecordBatch> {
         let context = self.context.clone();
-        let rows = self.folders.clone().into_iter().map(move |it| row(it, context.clone()).boxed());
+        let rows = self.places.clone().into_iter().map(move |it| row(it, context.clone()).boxed());
         let rows: Vec<Row> = in_parallel(rows).collect().await;
         Columns::of(&rows)
             .text("name", |row| Some(&row.name))
@@ -37,11 +37,12 @@ impl Groups {
     }
 }
 
-async fn row(folder: Location, context: Context) -> Row {
-    let uri = folder.to_string();
-    match LanceGroup::open_at(&uri, At::Latest, &context).await {
+async fn row(place: Place, context: Context) -> Row {
+    let (uri, name) = (place.folder.to_string(), place.default_name());
+    let is_named = place.name.is_some();
+    match LanceGroup::open_in(place, At::Latest, &context).await {
         Ok(group) => Row {
-            name: group.name().to_string(),
+            name: if is_named { name } else { group.name().to_string() },
             uri,
             version: Some(group.version()),
             entries: Some([
@@ -51,8 +52,6 @@ async fn row(folder: Location, context: Context) -> Row {
             ]),
             problem: None,
         },
-        Err(error) => {
-            Row { name: folder.name(), uri, problem: Some(error.to_string()), ..Row::default() }
-        }
+        Err(error) => Row { name, uri, problem: Some(error.to_string()), ..Row::default() },
     }
 }

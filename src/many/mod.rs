@@ -5,7 +5,7 @@
 
 mod conform;
 mod execution;
-mod find;
+pub(crate) mod find;
 mod listing;
 mod plan;
 mod unite;
@@ -16,6 +16,7 @@ pub use execution::{UnionCursor, UnionExecution};
 pub use plan::UnionPlan;
 
 use crate::location::{Location, redact};
+use crate::namespace::{self, Catalog, Name, Place};
 use crate::{Context, Error, Result};
 
 /// How many groups or folders are being opened at a time.
@@ -32,7 +33,7 @@ const CONCURRENCY: usize = 16;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Groups {
-    folders: Vec<Location>,
+    places: Vec<Place>,
     context: Context,
 }
 
@@ -43,32 +44,46 @@ impl Groups {
         if names.is_empty() {
             return Err(Error::invalid("the list of groups", "is empty", "name one at least"));
         }
-        let mut folders = Vec::new();
+        let mut places = Vec::new();
         for name in names {
             let name = name.as_ref();
             if !Self::is_pattern(name, context).await? {
-                folders.push(Location::of_group(name)?);
+                places.push(Place::of(name, context).await?);
                 continue;
             }
-            let matched = find::matching(name, context).await?;
+            let matched = matching(name, context).await?;
             if matched.is_empty() {
                 let pattern = format!("the pattern '{}'", redact(name));
-                let remedy = "it must match folders that hold _group.lance, as 'runs/*' does";
+                let remedy = if is_dotted(name, context) {
+                    "it must match names that lance_group_list shows, as 'robot_logs.*' does"
+                } else {
+                    "it must match folders that hold _group.lance, as 'runs/*' does"
+                };
                 return Err(Error::invalid(pattern, "matches no group", remedy));
             }
-            folders.extend(matched);
+            places.extend(matched);
         }
-        Ok(Self { folders, context: context.clone() })
+        Ok(Self { places, context: context.clone() })
     }
 
-    /// The groups at any depth in `folder`, or those that it matches if it is a pattern.
+    /// The groups at any depth in `folder`, or those that it matches if it is a pattern. A name
+    /// in the namespace stands for the groups under it.
     pub async fn under(folder: &str, context: &Context) -> Result<Self> {
-        let folders = if Self::is_pattern(folder, context).await? {
-            find::matching(folder, context).await?
+        let places = if Self::is_pattern(folder, context).await? {
+            matching(folder, context).await?
+        } else if is_dotted(folder, context) && !is_local_folder(folder, context) {
+            matching(&format!("{}.**", Name::required(folder)?), context).await?
         } else {
-            find::under(Location::of_group(folder)?, context).await?
+            let folders = find::under(Location::of_group(folder)?, context).await?;
+            folders.into_iter().map(Place::from).collect()
         };
-        Ok(Self { folders, context: context.clone() })
+        Ok(Self { places, context: context.clone() })
+    }
+
+    /// The groups in the context's namespace, in the order of their names.
+    pub async fn in_namespace(context: &Context) -> Result<Self> {
+        let places = namespace::list::matching("**", context).boxed().await?;
+        Ok(Self { places, context: context.clone() })
     }
 
     /// Whether `name` has wildcards, and is not a group's own name in spite of them.
@@ -80,6 +95,22 @@ impl Groups {
         let is_allowed = context.access.check_location(&literal).is_ok();
         Ok(!(is_allowed && find::is_group(&literal, context).await?))
     }
+}
+
+/// Whether `pattern` is about names in the namespace, as opposed to paths.
+fn is_dotted(pattern: &str, context: &Context) -> bool {
+    Name::is_meant(pattern) && Catalog::is_set(context)
+}
+
+fn is_local_folder(path: &str, context: &Context) -> bool {
+    context.access.check(path).is_ok() && std::path::Path::new(path).is_dir()
+}
+
+async fn matching(pattern: &str, context: &Context) -> Result<Vec<Place>> {
+    if is_dotted(pattern, context) {
+        return namespace::list::matching(pattern, context).boxed().await;
+    }
+    Ok(find::matching(pattern, context).await?.into_iter().map(Place::from).collect())
 }
 
 /// The results of `tasks`, in order. A few run at a time, on all of the runtime's threads, and

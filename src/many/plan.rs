@@ -7,6 +7,7 @@ use futures::{FutureExt, TryStreamExt};
 
 use super::{Groups, UnionExecution, in_parallel, unite};
 use crate::location::Location;
+use crate::namespace::Place;
 use crate::{At, Condition, Context, Error, LanceGroup, Plan, Query, Resources, Result, ResultExt};
 
 /// How many local groups stay open from planning to execution. The rest are opened again.
@@ -39,6 +40,7 @@ struct Source {
 #[derive(Clone)]
 pub(super) struct Part {
     pub uri: String,
+    place: Place,
     pub name: String,
     pub version: u64,
     pub schema: SchemaRef,
@@ -58,10 +60,11 @@ impl Groups {
     ) -> Result<UnionPlan> {
         let source = Arc::new(Source { context: self.context.clone(), query: Box::new(query) });
         let shared = source.clone();
-        let planned = self.folders.clone().into_iter().enumerate().map(move |(place, folder)| {
+        let planned = self.places.clone().into_iter().enumerate().map(move |(index, place)| {
             let (source, at) = (shared.clone(), at.clone());
-            let kept = if matches!(folder, Location::Local(_)) { KEPT_LOCAL } else { KEPT_REMOTE };
-            async move { source.part(folder.to_string(), at, place < kept).await }.boxed()
+            let kept =
+                if matches!(place.folder, Location::Local(_)) { KEPT_LOCAL } else { KEPT_REMOTE };
+            async move { source.part(place, at, index < kept).await }.boxed()
         });
         let mut planned = in_parallel(planned);
         let mut parts: Vec<Part> = Vec::new();
@@ -81,17 +84,18 @@ impl Groups {
 }
 
 impl Source {
-    async fn open(&self, uri: &str, at: At) -> Result<(LanceGroup, Plan)> {
-        let group = LanceGroup::open_at(uri, at, &self.context).await?;
-        let plan = (self.query)(&group).plan().await.context(|| format!("in group '{uri}'"))?;
+    async fn open(&self, place: &Place, at: At) -> Result<(LanceGroup, Plan)> {
+        let group = LanceGroup::open_in(place.clone(), at, &self.context).await?;
+        let plan = (self.query)(&group).plan().await.context(|| format!("in group '{place}'"))?;
         Ok((group, plan))
     }
 
-    async fn part(&self, uri: String, at: At, keep: bool) -> Result<Part> {
-        let (group, plan) = self.open(&uri, at).await?;
-        let (name, version) = (group.name().to_string(), group.version());
+    async fn part(&self, place: Place, at: At, keep: bool) -> Result<Part> {
+        let (group, plan) = self.open(&place, at).await?;
+        let name = place.name.as_ref().map_or(group.name().to_string(), ToString::to_string);
+        let (uri, version) = (place.to_string(), group.version());
         let (schema, rows) = (plan.schema(), plan.row_estimate());
-        Ok(Part { uri, name, version, schema, rows, kept: keep.then_some(plan) })
+        Ok(Part { uri, place, name, version, schema, rows, kept: keep.then_some(plan) })
     }
 }
 
@@ -125,7 +129,7 @@ impl UnionPlan {
         self.parts.iter().fold(0, |sum, part| sum.saturating_add(part.rows))
     }
 
-    /// Each group's folder, name and version.
+    /// Each group's folder or dotted name, which opens it, and its own name and version.
     pub fn groups(&self) -> impl Iterator<Item = (&str, &str, u64)> {
         self.parts.iter().map(|part| (part.uri.as_str(), part.name.as_str(), part.version))
     }
@@ -167,9 +171,10 @@ impl UnionPlan {
         if let Some(plan) = &part.kept {
             return Ok(plan.clone());
         }
-        let (source, uri, at) = (self.source.clone(), part.uri.clone(), At::Version(part.version));
+        let (source, place, at) =
+            (self.source.clone(), part.place.clone(), At::Version(part.version));
         // Planning needs a larger stack than an engine's thread may have.
-        let plan = tokio::spawn(async move { source.open(&uri, at).await }).await??.1;
+        let plan = tokio::spawn(async move { source.open(&place, at).await }).await??.1;
         if plan.schema() != part.schema {
             let group = format!("group '{}'", part.uri);
             return Err(Error::invalid(

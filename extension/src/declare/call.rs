@@ -1,7 +1,5 @@
 //! One call of a SQL function: its arguments, and the connection it came from.
 
-use std::collections::HashMap;
-
 use futures::FutureExt;
 use lance_group::options::Value;
 use lance_group::{At, Context, Edit, Error, LanceGroup, Result};
@@ -100,10 +98,10 @@ impl Call {
         Ok(options)
     }
 
-    /// The `storage_options` argument and the connection's file access rules.
+    /// The connection's context, with the `storage_options` argument over it.
     pub fn context(&self) -> Result<Context> {
-        let options = self.optional("storage_options", storage_options)?.unwrap_or_default();
-        Ok(Context { storage_options: options, access: self.host.access.clone() })
+        let options = self.optional("storage_options", Value::pairs)?.unwrap_or_default();
+        Ok(self.host.context()?.with_storage_options(options))
     }
 
     /// The group version that the call asks for.
@@ -120,21 +118,4 @@ impl Call {
     pub fn edit(&self) -> Result<Edit> {
         self.options(Edit::new(&self.text("group")?, &self.context()?), Edit::NAMES, Edit::set)
     }
-}
-
-/// The values may be secrets, so no error here repeats one.
-fn storage_options(value: &Value, name: &str) -> Result<HashMap<String, String>> {
-    let refused = |problem: &str| {
-        let remedy = "write it as MAP {'aws_region': 'eu-west-1', 'allow_http': 'true'}";
-        Error::invalid(format!("'{name}'"), problem, remedy)
-    };
-    let Value::Map(entries) = value else { return Err(refused("is not a map")) };
-    let given = entries.iter().filter(|(_, value)| *value != Value::Null);
-    given
-        .map(|(key, value)| match value {
-            Value::Text(text) | Value::Number(text) => Ok((key.clone(), text.clone())),
-            Value::Bool(flag) => Ok((key.clone(), flag.to_string())),
-            _ => Err(refused(&format!("has a value for '{key}' that is not text"))),
-        })
-        .collect()
 }

@@ -3,7 +3,9 @@
 //! Lance does its own I/O, so DuckDB's file access settings hold only because they are read here.
 
 use lance_group::options::Value;
-use lance_group::{Access, Resources, Result};
+use lance_group::{Access, Context, Resources, Result};
+
+use super::setting::{NAMESPACE, NAMESPACE_OPTIONS, STORAGE_OPTIONS};
 
 /// A file that every machine has, so that opening it fails only by a rule.
 pub const ALWAYS_THERE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
@@ -24,6 +26,9 @@ pub struct Host {
     pub access: Access,
     /// The `threads` and `memory_limit` settings.
     pub resources: Resources,
+    namespace: Option<String>,
+    namespace_options: Value,
+    storage_options: Value,
 }
 
 impl Host {
@@ -37,7 +42,28 @@ impl Host {
         if let Some(bytes) = limit.ok().as_deref().and_then(byte_count) {
             resources.memory_limit = bytes;
         }
-        Ok(Self { access: access(settings)?, resources })
+        Ok(Self {
+            access: access(settings)?,
+            resources,
+            namespace: settings.get(NAMESPACE.name)?.text(NAMESPACE.name).ok(),
+            namespace_options: settings.get(NAMESPACE_OPTIONS.name)?,
+            storage_options: settings.get(STORAGE_OPTIONS.name)?,
+        })
+    }
+
+    /// Whether dotted names can mean anything.
+    pub fn has_namespace(&self) -> bool {
+        Context { namespace: self.namespace.clone(), ..Context::default() }.has_namespace()
+    }
+
+    /// The namespace, credentials and access rules that the settings give.
+    pub fn context(&self) -> Result<Context> {
+        Ok(Context {
+            storage_options: self.storage_options.pairs(STORAGE_OPTIONS.name)?,
+            access: self.access.clone(),
+            namespace: self.namespace.clone(),
+            namespace_options: self.namespace_options.pairs(NAMESPACE_OPTIONS.name)?,
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 mod call;
 mod chunks;
 mod host;
+mod setting;
 mod table;
 
 use futures::future::BoxFuture;
@@ -14,6 +15,7 @@ use lance_group::{At, Edit, Result};
 pub use call::Call;
 pub use chunks::Chunks;
 pub use host::{ALWAYS_THERE, Host, Settings};
+pub use setting::{SETTINGS, Setting};
 pub use table::{Reader, Scan, Table};
 
 /// The named parameters of every function that reads a group.

@@ -15,6 +15,7 @@ mod ingest;
 mod list;
 mod listings;
 mod migrate_field_ids;
+mod register;
 mod repin;
 mod restore;
 mod scan;
@@ -25,6 +26,19 @@ mod verify;
 mod view;
 
 use crate::declare::Function;
+
+/// Whether a call of `function` may leave out its positional arguments, which are then NULL. The
+/// stable C API has no way to allow that.
+pub fn has_defaults(function: &Function) -> bool {
+    function.name == list::FUNCTION.name
+}
+
+/// What a group's name stands for in a `FROM` clause.
+pub static FOR_GROUP: &Function = &listings::MEMBERS;
+/// What a member's name stands for.
+pub static FOR_MEMBER: &Function = &scan::FUNCTION;
+/// What a view's name stands for.
+pub static FOR_VIEW: &Function = &view::FUNCTION;
 
 /// Every function that `LOAD` registers.
 pub static ALL: &[&Function] = &[
@@ -38,6 +52,7 @@ pub static ALL: &[&Function] = &[
     &view::FUNCTION,
     &asof_join::FUNCTION,
     &create::FUNCTION,
+    &register::FUNCTION,
     &add_member::FUNCTION,
     &add_relationship::FUNCTION,
     &add_view::FUNCTION,

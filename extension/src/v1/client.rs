@@ -21,6 +21,18 @@ impl Client {
         Self(context)
     }
 
+    /// # Safety
+    /// `info` is that of a scalar function's running bind, and the result does not outlive it.
+    pub unsafe fn of_scalar(info: ffi::duckdb_bind_info) -> Self {
+        let mut context = Owned::empty(ffi::duckdb_destroy_client_context);
+        unsafe { ffi::duckdb_scalar_function_get_client_context(info, context.out()) };
+        Self(context)
+    }
+
+    pub fn raw(&self) -> ffi::duckdb_client_context {
+        self.0.raw()
+    }
+
     /// Whether the running query was told to stop.
     pub fn is_interrupted(&self) -> bool {
         // SAFETY: the constructor's contract.

@@ -4,6 +4,8 @@ mod client;
 mod database;
 mod handle;
 mod interrupt;
+mod replacement;
+mod settings;
 mod table_function;
 mod value;
 mod vectors;
@@ -15,7 +17,7 @@ use libduckdb_sys as ffi;
 
 use self::database::{Connection, Database};
 use crate::database::{FIXED_SETTINGS, provide};
-use crate::{functions, runtime};
+use crate::{declare, functions, runtime};
 
 /// The oldest version of the API that has the Arrow conversions and a connection's settings.
 const API_VERSION: &str = "v1.5.6";
@@ -43,7 +45,7 @@ unsafe fn load(
     info: ffi::duckdb_extension_info,
     access: *const ffi::duckdb_extension_access,
 ) -> Result<bool> {
-    let connection = unsafe {
+    let (database, connection) = unsafe {
         let started = ffi::duckdb_rs_extension_api_init(info, access, API_VERSION);
         if !started.map_err(|reason| Error::Internal(reason.to_string()))? {
             return Ok(false);
@@ -52,7 +54,7 @@ unsafe fn load(
         let Some(database) = database.filter(|database| !database.is_null()) else {
             return Ok(false);
         };
-        Connection::to(*database)?
+        (*database, Connection::to(*database)?)
     };
     provide(|settings| Ok(Box::new(Database::open(settings)?)));
     // Opening a database takes longer than a small query, so the first query is spared it.
@@ -60,6 +62,10 @@ unsafe fn load(
     for function in functions::ALL {
         table_function::register(&connection, function)?;
     }
+    for setting in declare::SETTINGS {
+        settings::register(&connection, setting)?;
+    }
+    unsafe { replacement::register(database, &connection)? };
     Ok(true)
 }
 

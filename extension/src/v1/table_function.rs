@@ -90,7 +90,7 @@ struct Running {
 }
 
 /// Runs the body of a callback, and reports its error or panic through `set_error`.
-unsafe fn report<Info: Copy>(
+pub(super) unsafe fn report<Info: Copy>(
     info: Info,
     set_error: unsafe fn(Info, *const std::ffi::c_char),
     body: impl FnOnce() -> Result<()>,

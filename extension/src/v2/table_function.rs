@@ -48,8 +48,10 @@ pub unsafe fn register(
                 kind
             ))
         };
+        let has_defaults = crate::functions::has_defaults(function);
+        let default = if has_defaults { null.raw() } else { std::ptr::null_mut() };
         for name in function.positional {
-            add(name, std::ptr::null_mut(), DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_ONLY)?;
+            add(name, default, DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_ONLY)?;
         }
         for name in function.named_parameters() {
             add(name, null.raw(), DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_ONLY)?;

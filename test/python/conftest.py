@@ -1,0 +1,3 @@
+"""Fixtures for the tests that need a server."""
+
+from servers import serve  # noqa: F401
