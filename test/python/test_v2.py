@@ -1,6 +1,7 @@
 """What only the v2 build does: WHERE pushdown, ordered parallel scans and progress."""
 
 import random
+import re
 import socket
 import threading
 import time
@@ -128,6 +129,12 @@ def test_where_adds_to_a_filter_and_follows_parameters(con, view):
     con.execute(f"PREPARE few AS SELECT min(id), count(*) FROM {filtered} WHERE s = $1")
     assert con.execute("EXECUTE few('s1')").fetchall() == [(5000, 10)]
     assert con.execute("EXECUTE few('s2')").fetchall() == [(10000, 10)]
+
+
+def test_the_documented_copy_runs(con, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "builds.md").read_text()
+    (example,) = re.findall(r"```sql\n(COPY .*?)```", page, re.S)
+    assert con.execute(example.replace("build/", f"{tmp_path}/")).fetchall() == [(8,)]
 
 
 LONG = "SELECT i AS id, 's' || i // 20000 AS s, i % 20000 AS timestamp FROM range(400000) t(i)"

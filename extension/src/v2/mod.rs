@@ -7,6 +7,7 @@ mod client;
 mod copy;
 mod database;
 mod handle;
+mod names;
 mod pushdown;
 mod reuse;
 mod table_function;
@@ -40,6 +41,7 @@ pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_ex
             for function in functions::ALL {
                 table_function::register(input.extension, &client, function)?;
             }
+            names::register(input.extension, &client)?;
             copy::register(input.extension, &client)
         });
     }
