@@ -39,6 +39,7 @@ class Feed:
                         raise InterruptedError("the write was stopped")
                     yield (piece := batch.slice(start, _SLICE_ROWS))
                     self._progress.rows += len(piece)
+                    self._progress.tick()
         except Exception as failure:
             self.failure = failure
             raise

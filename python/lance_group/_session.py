@@ -20,6 +20,8 @@ class Settings(TypedDict, total=False):
 
     # A directory or the URL of a REST catalog. The default is LANCE_GROUP_NAMESPACE.
     namespace: Place | None
+    # Headers and other options for a REST catalog.
+    namespace_options: Mapping[str, str] | None
     storage_options: Mapping[str, str] | None
     # The default is every core.
     threads: int | None
@@ -50,6 +52,7 @@ class Session:
         memory = given.get("memory_limit")
         settings = {
             "lance_group_namespace": namespace or None,
+            "lance_group_namespace_options": given.get("namespace_options"),
             "threads": given.get("threads"),
             "max_memory": memory and f"{memory} bytes",
         }
@@ -69,7 +72,7 @@ class Session:
         """Runs a call whose result is small."""
         table = self.bind(function, arguments)
         schema = pa.schema(table)
-        batches = table.batches(list(range(len(schema))), True, progress.tick if progress else None)
+        batches = table.batches(list(range(len(schema))), progress.tick if progress else None)
         return pa.Table.from_batches(map(pa.record_batch, batches), schema)
 
     def lasting_name(self, name: Place, uri: str) -> str:

@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 import pyarrow as pa
 
 from . import _html, _native
+from ._feed import Feed
+from ._progress import Progress
 from ._session import Session
+from ._values import Place
 from .errors import InvalidError, NotFoundError
 
 if TYPE_CHECKING:
+    import lance
     import pandas
     import polars
 
@@ -76,11 +80,11 @@ class Rows:
         """The number of rows. With a filter or an inner join, the first call runs those."""
         if self._table.groups() is None:
             return self._table.count()
-        return sum(len(pa.record_batch(batch)) for batch in self._table.batches([], False, None))
+        return sum(len(pa.record_batch(batch)) for batch in self._table.batches([], None))
 
-    def to_batches(self, *, ordered: bool = True) -> Iterator[pa.RecordBatch]:
-        """The rows in the base member's order, or else as they become ready."""
-        return map(pa.record_batch, self._table.batches(self._projection, ordered, None))
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows in the base member's order."""
+        return map(pa.record_batch, self._table.batches(self._projection, None))
 
     def to_reader(self) -> pa.RecordBatchReader:
         """The rows as a stream that can be read once."""
@@ -108,6 +112,17 @@ class Rows:
 
         return polars.DataFrame(self.to_table())
 
+    def to_lance(
+        self, uri: Place, *, mode: Mode = "create", progress: bool | None = None
+    ) -> "lance.LanceDataset":
+        """Writes the rows as a Lance dataset, of which the group records nothing."""
+        import lance
+
+        uri, options = os.path.expanduser(uri), self._session.storage_options or None
+        with Progress(f"Writing {uri.partition('?')[0].rpartition('/')[2]}", progress) as shown:
+            feed = Feed(self.to_reader(), shown)
+            return lance.write_dataset(feed.reader, uri, mode=mode, storage_options=options)
+
     def head(self, rows: int = 10) -> pa.Table:
         """The first rows. Little more than them is read."""
         batches, reading = [], self.to_batches()
@@ -125,7 +140,7 @@ class Rows:
             raise IndexError(f"row {outside[0]} is out of range; there are {total} rows")
         wanted = [index % total for index in wanted]
         places = {row: place for place, row in enumerate(sorted(set(wanted)))}
-        batches = self._table.at(list(places)).batches(self._projection, True, None)
+        batches = self._table.at(list(places)).batches(self._projection, None)
         found = pa.Table.from_batches(map(pa.record_batch, batches), self.schema)
         return found.take(pa.array([places[row] for row in wanted], pa.int64()))
 
@@ -133,7 +148,7 @@ class Rows:
         return self.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._table.stream(self._projection, True)
+        return self._table.stream(self._projection)
 
     def __repr__(self) -> str:
         source = self._table.describe() or f"{len(self._table.groups() or ())} groups"

@@ -22,7 +22,7 @@ const BATCHES_AHEAD: usize = 2;
 pub struct Run {
     pub schema: SchemaRef,
     request: Option<Request>,
-    batches: Option<Receiver<Result<RecordBatch>>>,
+    batches: Option<Receiver<RecordBatch>>,
     task: JoinSet<Result<()>>,
 }
 
@@ -30,27 +30,38 @@ pub struct Request {
     pub table: Table,
     pub projection: Vec<usize>,
     pub resources: Resources,
-    /// Whether rows must come in the base member's order, which leaves room for one reader.
-    pub ordered: bool,
 }
 
 impl Request {
-    async fn produce(self, batches: Sender<Result<RecordBatch>>) -> Result<()> {
+    /// Reads on every thread, and passes the batches on in order.
+    async fn produce(self, batches: Sender<RecordBatch>) -> Result<()> {
         let scan = self.table.start(self.projection, self.resources).await?;
-        let mut readers = JoinSet::new();
-        for _ in 0..if self.ordered { 1 } else { scan.max_readers() } {
-            let (mut reader, batches) = (scan.reader(), batches.clone());
+        let (mut readers, mut lanes) = (JoinSet::new(), Vec::new());
+        for _ in 0..scan.max_readers() {
+            let (mut reader, (sender, lane)) = (scan.reader(), channel(BATCHES_AHEAD));
+            lanes.push((None::<(u64, RecordBatch)>, lane));
             readers.spawn(async move {
-                while let Some(batch) = reader.next().await.transpose() {
-                    let failed = batch.is_err();
-                    if batches.send(batch).await.is_err() || failed {
+                loop {
+                    let next = reader.next().await;
+                    let goes_on = matches!(next, Ok(Some(_)));
+                    let placed = next.map(|next| next.map(|batch| (reader.position(), batch)));
+                    if sender.send(placed).await.is_err() || !goes_on {
                         break;
                     }
                 }
             });
         }
-        while readers.join_next().await.transpose()?.is_some() {}
-        Ok(())
+        loop {
+            for (head, lane) in lanes.iter_mut().filter(|(head, _)| head.is_none()) {
+                let lost = || Error::Internal("a reader panicked".to_string());
+                *head = lane.recv().await.ok_or_else(lost)??;
+            }
+            lanes.retain(|(head, _)| head.is_some());
+            let heads = lanes.iter_mut().map(|(head, _)| head);
+            let first = heads.min_by_key(|head| head.as_ref().map(|(position, _)| *position));
+            let Some((_, batch)) = first.and_then(Option::take) else { return Ok(()) };
+            batches.send(batch).await.map_err(|_| Error::Cancelled)?;
+        }
     }
 }
 
@@ -63,7 +74,7 @@ impl Run {
     fn next(&mut self, interrupted: &dyn Fn() -> bool) -> Result<Option<RecordBatch>> {
         let runtime = runtime()?;
         if let Some(request) = self.request.take() {
-            let (sender, receiver) = channel(BATCHES_AHEAD);
+            let (sender, receiver) = channel(1);
             self.task.spawn_on(request.produce(sender), runtime.handle());
             self.batches = Some(receiver);
         }
@@ -71,8 +82,8 @@ impl Run {
         let batches = self.batches.as_mut().ok_or_else(stopped)?;
         let next = async {
             match batches.recv().await {
-                Some(batch) => batch.map(Some),
-                // Only the task can tell the end of the rows from a panic.
+                Some(batch) => Ok(Some(batch)),
+                // Only the task can tell the end of the rows from a failure.
                 None => self.task.join_next().await.unwrap_or(Ok(Ok(())))?.map(|()| None),
             }
         };

@@ -11,6 +11,7 @@ mod batches;
 #[allow(unsafe_code)]
 mod capsule;
 mod commit;
+mod conditions;
 mod table;
 mod wait;
 

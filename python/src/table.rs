@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 use crate::arguments::{self, Named};
 use crate::batches::{Batches, Request, Run, Stream};
 use crate::capsule::{self, Capsule};
+use crate::conditions::condition;
 use crate::wait::{exception, finish};
 
 #[pyclass(frozen, module = "lance_group._native")]
@@ -77,22 +78,12 @@ impl Table {
         Some(plan.groups().collect())
     }
 
-    fn batches(
-        &self,
-        projection: Vec<usize>,
-        ordered: bool,
-        tick: Option<Py<PyAny>>,
-    ) -> PyResult<Batches> {
-        Ok(Batches { run: Mutex::new(self.run(projection, ordered)?), tick })
+    fn batches(&self, projection: Vec<usize>, tick: Option<Py<PyAny>>) -> PyResult<Batches> {
+        Ok(Batches { run: Mutex::new(self.run(projection)?), tick })
     }
 
-    fn stream<'py>(
-        &self,
-        py: Python<'py>,
-        projection: Vec<usize>,
-        ordered: bool,
-    ) -> PyResult<Capsule<'py>> {
-        capsule::of_stream(py, Stream::new(self.run(projection, ordered)?))
+    fn stream<'py>(&self, py: Python<'py>, projection: Vec<usize>) -> PyResult<Capsule<'py>> {
+        capsule::of_stream(py, Stream::new(self.run(projection)?))
     }
 
     fn split(&self, parts: usize) -> PyResult<Vec<Vec<(u64, u64)>>> {
@@ -104,6 +95,13 @@ impl Table {
     fn within(&self, positions: Vec<(u64, u64)>) -> PyResult<Self> {
         let positions: Vec<_> = positions.into_iter().map(|(start, end)| start..end).collect();
         Ok(self.with(self.plan()?.within(&positions)))
+    }
+
+    fn narrowed(&self, py: Python<'_>, arguments: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let written = Named::of(arguments)?.take("conditions");
+        let conditions: Vec<_> = written.items().iter().map(condition).collect();
+        let plan = self.plan()?.clone();
+        Ok(self.with(finish(py, None, async move { plan.narrowed(&conditions).await })?))
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
@@ -134,9 +132,9 @@ impl Table {
         Self { table: embed::Table::Plan(plan), resources: self.resources, index: Arc::default() }
     }
 
-    fn run(&self, projection: Vec<usize>, ordered: bool) -> PyResult<Run> {
+    fn run(&self, projection: Vec<usize>) -> PyResult<Run> {
         let (table, resources) = (self.table.clone(), self.resources);
-        Run::new(Request { table, projection, resources, ordered }).map_err(exception)
+        Run::new(Request { table, projection, resources }).map_err(exception)
     }
 
     fn index(&self, py: Python<'_>) -> PyResult<&Index> {

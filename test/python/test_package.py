@@ -62,7 +62,6 @@ def test_rows_stream_in_order_into_each_library(large):
     total = sum(filter(None, expected))
     assert duckdb.connect().sql("SELECT sum(imu_n) FROM rows").fetchall() == [(total,)]
     assert rows.head(4)["imu_n"].to_pylist() == expected[:4]
-    assert sum(map(len, rows.to_batches(ordered=False))) == FRAMES
 
 
 @pytest.mark.parametrize("output", ["left_outer", "inner"])
@@ -169,12 +168,28 @@ def test_lengths_of_time_keep_their_nanoseconds(group, tolerance, matched):
     assert group.asof_join("l", "r", tolerance=tolerance).to_table()["r_x"].to_pylist() == [matched]
 
 
+def test_to_lance(large, tmp_path):
+    rows = large.view("aligned", filter="n < 5")
+    assert rows.to_lance(tmp_path / "all").to_table() == rows.to_table()
+    assert rows.to_lance(tmp_path / "all", mode="append").count_rows() == 10
+    assert rows.select("n").to_lance(tmp_path / "some").schema.names == ["n"]
+    with pytest.raises(OSError, match="already exists"):
+        rows.select("n").to_lance(tmp_path / "some")
+
+
 def test_many_groups(group, tmp_path):
     lance_group.create_group(tmp_path / "h").write_member("a", {"x": [3]})
     rows = lance_group.open_groups(tmp_path / "*").scan("a", filter="x > 1")
     expected = {"x": [2, 3], "group_name": ["g", "h"], "group_version": [2, 2]}
     assert (rows.to_table().to_pydict(), rows.count_rows()) == (expected, 2)
     assert len(lance_group.list_groups(tmp_path)) == 2
+
+
+def test_names_in_a_namespace(tmp_path, monkeypatch):
+    lance_group.create_group("logs.run", namespace=tmp_path).write_member("a", {"x": [1]})
+    monkeypatch.setenv("LANCE_GROUP_NAMESPACE", str(tmp_path))
+    assert xs(lance_group.open_group("logs.run", version=2)) == [1]
+    assert len(lance_group.list_groups()) == 1
 
 
 def test_errors_are_typed(group, tmp_path):
