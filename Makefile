@@ -14,17 +14,22 @@ SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
 .PHONY: help release demo shell test test-rust test-sql test-smoke test-python test-real lint \
 	soak format bench bench-kernel clean
+.PHONY: wheel test-packaging bench-connectors
 .PHONY: repository test-v2 configure_ci test_release
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
 release: ## Build build/release/lance_group.duckdb_extension (STRIP=1 leaves out the symbols)
 	@$(PYTHON) scripts/release.py $(if $(filter 1,$(STRIP)),--strip)
 
 repository: release ## Lay out build/repository for INSTALL (FOR=more DuckDB releases)
 	@$(PYTHON) scripts/repository.py $(FOR)
+
+wheel: env-venv ## Build the Python wheel into build/wheels/
+	@rm -rf build/wheels
+	$(VENV)/python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheels .
 
 demo: env-cli release ## Align a generated robot run in the DuckDB shell
 	@rm -rf build/demo && mkdir -p build/demo
@@ -55,6 +60,9 @@ test-real: env-venv release ## Check against public recordings (DATA=folder; see
 	$(if $(DATA),,$(error pass DATA=folder; test/real/README.md says what it must hold))
 	$(VENV)/python -m pytest test/real --data="$(DATA)"
 
+test-packaging: wheel ## Install the wheel, the git URL and a dependent crate elsewhere (slow)
+	$(VENV)/python -m pytest $(or $(T),test/packaging)
+
 soak: env-venv release ## Run the races, kills, disk faults and damaged files in full
 	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest test/python/test_faults.py
 
@@ -72,6 +80,12 @@ format: env-venv ## Format the Rust and Python sources
 bench: env-venv release ## Measure beside Polars and DuckDB (B=workloads ENGINES= RUNS= CHART=file.svg)
 	@$(VENV)/python -m benches $(B) $(if $(ENGINES),--engines $(ENGINES)) \
 		$(if $(RUNS),--runs $(RUNS)) $(if $(CHART),--chart "$(CHART)")
+
+bench-connectors: env-venv release ## Measure Python, DataFusion and Spark (RECORDINGS=100 RUNS=)
+	@$(CARGO) build $(CARGO_FLAGS) --example sql
+	@$(VENV)/python -m benches.connectors --folder "$(LANCE_GROUP_CACHE)/bench" \
+		--example "$(or $(CARGO_TARGET_DIR),$(LANCE_GROUP_CACHE)/target)/release/examples/sql" \
+		$(if $(RECORDINGS),--recordings $(RECORDINGS)) $(if $(RUNS),--runs $(RUNS))
 
 bench-kernel: ## Measure the kernel alone with Criterion
 	$(CARGO) bench --workspace --locked --bench kernel

@@ -8,7 +8,7 @@ import itertools
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -115,6 +115,45 @@ def python_ingest(job: Job) -> Query:
     return query
 
 
+def totals_of(batches: Iterable[Any], job: Job) -> list[Any]:
+    """The job's sums and counts over Arrow batches."""
+    import pyarrow.compute as pc
+
+    parts = [
+        [getattr(pc, how)(it[name]).as_py() or 0 for how, name in job["totals"]] for it in batches
+    ]
+    return [sum(column) for column in zip(*parts, strict=True)]
+
+
+def python_query(job: Job) -> Query:
+    """The view through the Python package."""
+    sys.path.append(job["packages"])
+    import pyarrow.compute  # noqa: F401
+
+    import lance_group
+
+    columns = sorted({name for _, name in job["totals"]})
+
+    def query() -> list[Any]:
+        rows = lance_group.open_group(job["group"]).view("aligned").select(columns)
+        return totals_of(rows.to_batches(), job)
+
+    return query
+
+
+def spark_query(job: Job) -> Query:
+    """Each of the view's partitions, planned and read as Spark would have it done."""
+    sys.path.append(job["packages"])
+    import pyarrow.compute  # noqa: F401
+
+    from lance_group.spark._source import LanceGroupSource
+
+    columns = ",".join(sorted({name for _, name in job["totals"]}))
+    source = LanceGroupSource({"path": job["group"], "view": "aligned", "columns": columns})
+    reader = source.reader(source.schema())
+    return lambda: totals_of((it for part in reader.partitions() for it in reader.read(part)), job)
+
+
 def process_counter(file: str, name: str) -> int:
     """A counter that Linux keeps for this process."""
     lines = Path("/proc/self", file).read_text().splitlines()
@@ -124,6 +163,7 @@ def process_counter(file: str, name: str) -> int:
 def main() -> None:
     job = json.load(sys.stdin)
     kinds = {"sql": sql_query, "polars": polars_query, "scan": lance_scan, "readers": python_ingest}
+    kinds |= {"python": python_query, "spark": spark_query}
     query = kinds[job["kind"]](job)
     read_before = process_counter("io", "rchar")
     started = time.perf_counter()

@@ -73,7 +73,9 @@ def expected_answer(workload: Workload, folder: Path) -> Any:
     return json.loads(path.read_text())
 
 
-def _measure(candidates: list[Job], runs: int, expected: Any) -> Cost:
+def measure_jobs(candidates: list[Job], runs: int, expected: Any) -> Cost:
+    """The median cost of the fastest of `candidates`, each of which must answer `expected`."""
+
     def checked(job: Job) -> Cost:
         cost, answer = _run(job)
         if job["kind"] != "scan" and answer != expected:
@@ -103,7 +105,7 @@ def run_workload(workload: Workload, engines: list[str], runs: int, folder: Path
             shutil.rmtree(group, ignore_errors=True)
             result.summary_seconds = _run(jobs.build_group(workload, folder))[0].seconds
             result.summary_bytes = sum(file.stat().st_size for file in _files(group / "_summaries"))
-        cost = _measure(jobs.ENGINES[engine](workload, folder), runs, expected)
+        cost = measure_jobs(jobs.ENGINES[engine](workload, folder), runs, expected)
         print(f"{workload.name}, {engine}: {cost.seconds:.3f} s", file=sys.stderr)
         result.costs[engine] = cost
     return result

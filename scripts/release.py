@@ -54,6 +54,11 @@ def footer(abi: str, host: str) -> bytes:
     return b"\x00\x93\x04\x10duckdb_signature\x80\x04" + metadata + bytes(256)
 
 
+def remove_symbols(binary: Path) -> None:
+    """Strips a file in place."""
+    subprocess.run(["strip", "-x" if MACOS else "--strip-unneeded", binary], check=True)
+
+
 def publish(source: Path, destination: Path, strip: bool, trailer: bytes = b"") -> None:
     """Copies `source` to `destination`, unless that is what it already holds."""
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -67,7 +72,7 @@ def publish(source: Path, destination: Path, strip: bool, trailer: bytes = b"") 
     try:
         shutil.copy(source, temporary)
         if strip:
-            subprocess.run(["strip", "-x" if MACOS else "--strip-unneeded", temporary], check=True)
+            remove_symbols(temporary)
         with temporary.open("ab") as file:
             file.write(trailer)
         temporary.replace(destination)

@@ -1,0 +1,76 @@
+"""Measures the robot workload through each connector, beside the extension, as a Markdown table.
+
+Each figure is the median over new processes. Spark's row reads the partitions of a job one after
+the other without a JVM, since only their bytes are of interest.
+"""
+
+import argparse
+import re
+import shutil
+import statistics
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from . import jobs, tables
+from .measure import Job
+from .runs import BenchmarkError, expected_answer, measure_jobs, run_workload
+from .workloads import MB, WORKLOADS, Workload
+
+PACKAGES = Path(__file__).resolve().parents[1] / "python"
+
+
+def robot(recordings: int) -> Workload:
+    """The robot workload, which has 100 recordings, with another number of them."""
+    whole = WORKLOADS["robot"]
+    if recordings == 100:
+        return whole
+    left, right = (
+        tables.Table(f"{name}_{recordings}", tables.recordings(recordings, hertz=hertz), values)
+        for name, hertz, values in [("camera", 30, 1), ("imu", 200, 6)]
+    )
+    return replace(whole, name=f"robot-{recordings}", left=left, rights=(right,))
+
+
+def datafusion_seconds(example: Path, group: Path, sql: str, expected: list[float]) -> float:
+    """What the example reports for opening the group and running `sql`."""
+    done = subprocess.run([example, group, sql], capture_output=True, text=True, check=True)
+    answer = [float(cell) for cell in done.stdout.splitlines()[3].strip("| ").split("|")]
+    if answer != expected:
+        raise BenchmarkError(f"DataFusion gave {answer} instead of {expected}")
+    return float(done.stderr.split()[0])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benches.connectors", description=__doc__)
+    parser.add_argument("--folder", type=Path, required=True, help="for the data")
+    parser.add_argument("--example", type=Path, required=True, help="the DataFusion example")
+    parser.add_argument("--recordings", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=5)
+    arguments = parser.parse_args()
+    if not shutil.which(arguments.example):
+        parser.error(f"{arguments.example} is not built; run `make bench-connectors`")
+    workload, folder, runs = robot(arguments.recordings), arguments.folder.resolve(), arguments.runs
+    extension = run_workload(workload, ["ours"], runs, folder).costs["ours"]
+    expected, group = expected_answer(workload, folder), jobs.group_path(workload, folder)
+
+    sql = re.sub(r"FROM .*", "FROM run.aligned", jobs.ours(workload, folder)[0]["query"])
+    totals = re.findall(r"(sum|count)\((\w+)\)", sql)
+    job: Job = {"packages": str(PACKAGES), "group": str(group), "totals": totals}
+    python = measure_jobs([job | {"kind": "python"}], runs, expected)
+    parts = measure_jobs([job | {"kind": "spark"}], 1, expected)
+    datafusion = [datafusion_seconds(arguments.example, group, sql, expected) for _ in range(runs)]
+
+    print("| connector | measured | against the extension | required |\n|---|---|---|---|")
+    print(f"| DuckDB | {extension.seconds:.3f} s, {extension.read_bytes / MB:.1f} MB read | | |")
+    for name, seconds in [
+        ("Python", python.seconds),
+        ("DataFusion", statistics.median(datafusion)),
+    ]:
+        print(f"| {name} | {seconds:.3f} s | {seconds / extension.seconds:.2f}x | at most 1.2x |")
+    share = parts.read_bytes / extension.read_bytes
+    print(f"| Spark | {parts.read_bytes / MB:.1f} MB read | {share:.3f}x | at most 1.1x |")
+
+
+if __name__ == "__main__":
+    main()
