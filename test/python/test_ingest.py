@@ -1,10 +1,12 @@
 """Robot logs: formats, types, presets, commits and damage."""
 
+import math
 import re
 import shutil
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
 
 import duckdb
 import lance
@@ -119,6 +121,16 @@ def test_json_keeps_what_its_schema_leaves_out(group, tmp_path):
     assert group.scan("bare", "value") == [(3,)]
 
 
+def test_json_floats_and_strings_are_exact(group, tmp_path):
+    random = Random(1)
+    numbers = [random.uniform(-1, 1) * 10.0 ** random.randint(-30, 30) for _ in range(500)]
+    text = 'a "b" \\ \n é 🤖\\'
+    message = {"x": numbers, "odd": [math.nan, -math.inf], "text": text, "huge": 10**25}
+    group.ingest(write_mcap(tmp_path / "a", as_json("j", [message])))
+    rows = group.scan("j", "x, odd::VARCHAR, text, huge")
+    assert rows == [(numbers, "[nan, -inf]", text, str(10**25))]
+
+
 def test_the_default_preset_aligns_to_the_camera(group, tmp_path):
     entries = frames("/camera", 100 * MS, 10) + frames("/camera/depth", 100 * MS, 12)
     entries += readings("/imu", 10 * MS, 50, start=START + 2 * MS)
@@ -187,8 +199,10 @@ def test_what_cannot_be_decoded_is_kept_as_bytes(group, tmp_path):
         return (topic, START, "ros1", ("p/T", "ros1msg", definition.encode()), data)
 
     wide = "".join(f"T{n + 1} a\nT{n + 1} b\n===\nMSG: p/T{n + 1}\n" for n in range(25))
+    editions = ("T", "protobuf", b"\x0a\x0a\x62\x08editions")
     cases = [
         (("cbor", START, "cbor", None, b"\x01"), "messages in 'cbor' are not read"),
+        (("editions", START, "protobuf", editions, b""), "neither proto2 nor proto3"),
         (ros("short", "float64[] a", b"\xff\xff\xff\xff"), "shorter than its definition"),
         (ros("long", "int8 a", b"12"), "1 bytes longer"),
         (ros("cycle", "T a", b"1"), "32 nested levels"),

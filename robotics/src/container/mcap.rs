@@ -155,12 +155,13 @@ impl File<'_> {
         if self.channels.get(id).is_some_and(Option::is_some) {
             return Ok(());
         }
-        let schema = match (schema, self.schemas.get(&schema)) {
+        let schema: Arc<Schema> = match (schema, self.schemas.get(&schema)) {
             (0, _) => Arc::default(),
             (_, Some(schema)) => schema.clone(),
             (id, None) => return Err(format!("a channel has the unknown schema {id}").into()),
         };
-        self.declared.add(body.len())?;
+        // Each topic's schema is stored, however many share it.
+        self.declared.add(body.len() + schema.data.len())?;
         let channel = Channel { topic: topic.into(), encoding: encoding.into(), schema, latched };
         self.channels.resize(self.channels.len().max(id + 1), None);
         self.channels[id] = Some(self.sink.channel(channel)?);

@@ -46,6 +46,7 @@ struct Reader<'a, 'f> {
 
 impl<'a> Reader<'a, '_> {
     /// Reads `count` values in a row.
+    #[inline(always)]
     fn values(&mut self, column: &mut Column, count: usize) -> Result<(), Problem> {
         match &mut column.values {
             Values::Scalar(scalar, out)
@@ -53,7 +54,15 @@ impl<'a> Reader<'a, '_> {
             {
                 self.fuel.burn()?;
                 let (width, start) = (scalar.width(), out.len());
-                out.extend_from_slice(self.take(width, count)?);
+                let bytes = self.take(width, count)?;
+                // Most fields are one number, and a copy of known size is a single instruction.
+                if let Ok(bytes) = <&[u8; 8]>::try_from(bytes) {
+                    out.extend_from_slice(bytes);
+                } else if let Ok(bytes) = <&[u8; 4]>::try_from(bytes) {
+                    out.extend_from_slice(bytes);
+                } else {
+                    out.extend_from_slice(bytes);
+                }
                 if self.big_endian != cfg!(target_endian = "big") {
                     out[start..].chunks_exact_mut(width).for_each(<[u8]>::reverse);
                 }
@@ -65,6 +74,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// Reads one value that is not a plain number.
+    #[inline(never)]
     fn value(&mut self, column: &mut Column) -> Result<(), Problem> {
         self.fuel.burn()?;
         match &mut column.values {

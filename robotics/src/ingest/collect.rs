@@ -18,7 +18,8 @@ use crate::decode::Schema;
 use crate::limits;
 
 /// A topic's messages go to the spool, and later into one batch, once they are this many bytes.
-const BLOCK_BYTES: usize = 4 << 20;
+/// A block and its columns then stay in the processor's cache.
+const BLOCK_BYTES: usize = 1 << 20;
 
 /// How many bytes may wait in all topics together.
 const PENDING_BYTES: usize = 32 << 20;
