@@ -9,7 +9,7 @@ use super::draft::Draft;
 use crate::entry::{Entry, JoinState};
 use crate::options::JoinOptions;
 use crate::pin::{Binding, Fate, Lineage};
-use crate::{Error, Member, Relationship, Result};
+use crate::{Error, Member, Relationship, Result, View};
 
 /// A place in the options that names a column.
 #[derive(Clone, Copy)]
@@ -18,6 +18,8 @@ enum Slot {
     RightKey(usize),
     LeftTime,
     RightTime,
+    /// The time column of a resampling.
+    Time,
 }
 
 struct ColumnUse {
@@ -80,6 +82,7 @@ impl Draft {
         });
         let user = format!("{} '{}'", entry.entry_type(), entry.name());
         let Some((options, state)) = parts(entry) else { return Ok(()) };
+        let mut time = None;
         for ColumnUse { member, slot, name } in uses {
             let Some(pins) = self.moved(&member) else { continue };
             let lineage = match lineages.entry(member.clone()) {
@@ -98,11 +101,14 @@ impl Draft {
             };
             let Some(binding) = binding else { continue };
             match lineage.trace(&binding).boxed().await? {
-                Fate::Kept(path) if path != name => rename(options, slot, path),
+                Fate::Kept(path) if path != name => rename(options, &mut time, slot, path),
                 Fate::Kept(_) => {}
                 _ if by_name => {}
                 fate => return Err(refusal(&user, &binding, &fate)),
             }
+        }
+        if let (Entry::View(view), Some(time)) = (entry, time) {
+            view.resample.time = Some(time);
         }
         Ok(())
     }
@@ -149,6 +155,11 @@ fn column_uses(entry: &Entry) -> Vec<ColumnUse> {
     if has_times || options.left_time.is_some() {
         add(left, Slot::LeftTime, options.left_time_column());
     }
+    if let Entry::View(view) = entry
+        && view.kind == View::TEMPORAL_RESAMPLE
+    {
+        add(left, Slot::Time, view.resample.time.as_deref().unwrap_or(options.left_time_column()));
+    }
     for right in rights {
         for (at, key) in options.right_keys().iter().enumerate() {
             add(right, Slot::RightKey(at), key);
@@ -168,9 +179,10 @@ fn parts(entry: &mut Entry) -> Option<(&mut JoinOptions, &mut JoinState)> {
     }
 }
 
-fn rename(options: &mut JoinOptions, slot: Slot, name: String) {
+fn rename(options: &mut JoinOptions, time: &mut Option<String>, slot: Slot, name: String) {
     let (mut left, mut right) = (options.left_keys().to_vec(), options.right_keys().to_vec());
     match slot {
+        Slot::Time => return *time = Some(name),
         Slot::LeftTime => return options.left_time = Some(name),
         Slot::RightTime => return options.right_time = Some(name),
         Slot::LeftKey(at) => left[at] = name,

@@ -34,7 +34,7 @@ pub(crate) fn check_all_read(entry_type: &str, name: &str, unknown: &Json) -> Re
     ))
 }
 
-fn from_json(json: &JsonValue) -> Value {
+pub(super) fn from_json(json: &JsonValue) -> Value {
     match json {
         JsonValue::Null => Value::Null,
         JsonValue::Bool(value) => Value::Bool(*value),
@@ -47,7 +47,7 @@ fn from_json(json: &JsonValue) -> Value {
     }
 }
 
-fn to_json(value: &Value) -> JsonValue {
+pub(super) fn to_json(value: &Value) -> JsonValue {
     match value {
         Value::Null => JsonValue::Null,
         Value::Bool(value) => (*value).into(),

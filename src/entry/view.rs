@@ -1,13 +1,30 @@
 //! Views: a base member, widened by the members that it includes.
 
 use super::relationship::JoinState;
-use super::stored::{Json, check_all_read};
+use super::stored::{Json, check_all_read, from_json, to_json, write_options};
 use super::{check_name, check_type, describe, optional, present, with_join_options};
-use crate::options::{JoinOptions, Value};
+use crate::options::{JoinOptions, ResampleOptions, Value, WindowOptions};
 use crate::{Error, Result};
 
-const OWN_OPTIONS: &[&str] =
-    &["type", "base", "include", "relationship", "relationships", "description"];
+const OWN_OPTIONS: &[&str] = &[
+    "type",
+    "base",
+    "include",
+    "relationship",
+    "relationships",
+    "description",
+    "time",
+    "every",
+    "rate",
+    "method",
+    "origin",
+    "start",
+    "stop",
+    "before",
+    "after",
+    "closed",
+    "aggregates",
+];
 
 /// A stored query over members.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +39,9 @@ pub struct View {
     pub relationships: Vec<String>,
     /// Overrides of the relationships' options.
     pub options: JoinOptions,
+    /// The grid of a resampling. What it shares with a join, such as `by`, is in `options`.
+    pub(crate) resample: Box<ResampleOptions>,
+    pub(crate) window: Box<WindowOptions>,
     pub materialized_uri: Option<String>,
     pub materialized_version: Option<u64>,
     pub(crate) unknown_options: Json,
@@ -31,8 +51,13 @@ pub struct View {
 impl View {
     /// Each included member is joined to the base by a relationship.
     pub const TEMPORAL_ALIGN: &str = "temporal_align";
+    /// The base on a regular grid of times.
+    pub const TEMPORAL_RESAMPLE: &str = "temporal_resample";
+    /// The one included member, aggregated in a window around each base row.
+    pub const TEMPORAL_WINDOW: &str = "temporal_window";
     /// The types that this release knows.
-    pub const TYPES: &[&str] = &[Self::TEMPORAL_ALIGN];
+    pub const TYPES: &[&str] =
+        &[Self::TEMPORAL_ALIGN, Self::TEMPORAL_RESAMPLE, Self::TEMPORAL_WINDOW];
     /// The name of every option, those of [`JoinOptions`] included.
     pub const NAMES: &[&str] =
         &with_join_options::<{ OWN_OPTIONS.len() + JoinOptions::NAMES.len() }>(OWN_OPTIONS);
@@ -63,6 +88,8 @@ impl View {
             }
             "description" => self.description = text()?,
             _ if JoinOptions::NAMES.contains(&name) => self.options.set(name, value)?,
+            _ if ResampleOptions::NAMES.contains(&name) => self.resample.set(name, value)?,
+            _ if WindowOptions::NAMES.contains(&name) => self.window.set(name, value)?,
             _ => return Err(Error::not_found("option", name, "a view", Self::NAMES)),
         }
         Ok(())
@@ -77,6 +104,30 @@ impl View {
     /// Fails if the row carries options that this release cannot read.
     pub fn check_usable(&self) -> Result<()> {
         check_all_read("view", &self.name, &self.unknown_options)
+    }
+
+    /// The options of a resampling and of a window that are set.
+    fn operator_values(&self) -> Vec<(&'static str, Value)> {
+        [self.resample.values(), self.window.values()].concat()
+    }
+
+    /// All options, as the manifest holds them.
+    pub(crate) fn stored_options(&self) -> Json {
+        let mut stored = write_options(&self.options, &self.unknown_options);
+        stored.extend(
+            self.operator_values().iter().map(|(name, it)| (name.to_string(), to_json(it))),
+        );
+        stored
+    }
+
+    /// This view, after reading those of its unknown options that its type gives a meaning.
+    pub(crate) fn with_operator_options(mut self) -> Self {
+        self.unknown_options.retain(|name, value| match self.kind.as_str() {
+            Self::TEMPORAL_RESAMPLE => self.resample.set(name, &from_json(value)).is_err(),
+            Self::TEMPORAL_WINDOW => self.window.set(name, &from_json(value)).is_err(),
+            _ => true,
+        });
+        self
     }
 
     /// The base, then the included members.
@@ -119,6 +170,7 @@ impl View {
             ("relationships", several.then(|| self.relationships.clone().into())),
         ]);
         pairs.extend(self.options.values());
+        pairs.extend(self.operator_values());
         pairs.extend(present([describe(&self.description)]));
         pairs
     }

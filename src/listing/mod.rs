@@ -165,7 +165,7 @@ fn view_columns<'a>(rows: &'a [&'a View]) -> Columns<'a, &'a View> {
         .texts("relationships", |row| Some(&row.relationships))
         .text("materialized_uri", |row| row.materialized_uri.as_deref().map(redact))
         .unsigned("materialized_version", |row| row.materialized_version)
-        .text("options", |row| json_text(write_options(&row.options, &row.unknown_options)))
+        .text("options", |row| json_text(row.stored_options()))
         .text("description", |row| row.description.as_ref())
 }
 

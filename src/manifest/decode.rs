@@ -150,7 +150,8 @@ fn view(row: Record) -> Result<View> {
         unknown_options,
         state: row.json(STATE_COLUMN)?,
         ..View::default()
-    })
+    }
+    .with_operator_options())
 }
 
 /// One row of a conformed table, or of one of its structs.

@@ -219,7 +219,7 @@ fn further_options(entry: &Entry) -> Json {
             options
         }
         Entry::View(view) => {
-            let mut options = write_options(&view.options, &view.unknown_options);
+            let mut options = view.stored_options();
             if view.relationships.len() > 1 {
                 options.insert("relationships".into(), view.relationships.clone().into());
             }

@@ -2,8 +2,8 @@
 
 use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
 
-use super::Value;
-use crate::{Error, Result};
+use super::Offset;
+use super::declare::{options, value_from_display};
 
 lance_temporal::keywords! {
     /// What happens to a left row that has no match.
@@ -17,47 +17,22 @@ lance_temporal::keywords! {
     }
 }
 
+lance_temporal::keywords! {
+    /// How the right's floats are taken.
+    pub enum Interpolate {
+        /// From the matched row, like other columns.
+        Off = "none",
+        /// From the line between the rows around the left's time.
+        Linear = "linear",
+    }
+}
+
 /// The time column of a side that names none.
 const DEFAULT_TIME_COLUMN: &str = "timestamp";
 
-/// Declares each option once: its name, its type, and the [`Value`] method that reads it.
-macro_rules! join_options {
-    ($($(#[$doc:meta])* $name:ident: $type:ty = $read:ident,)*) => {
-        /// The options of a join. One that is `None` was not given, and takes its default.
-        #[derive(Clone, Debug, Default, PartialEq)]
-        #[non_exhaustive]
-        pub struct JoinOptions {
-            $($(#[$doc])* pub $name: Option<$type>,)*
-        }
-
-        impl JoinOptions {
-            /// The name of every option.
-            pub const NAMES: &[&str] = &[$(stringify!($name)),*];
-
-            /// Sets the option called `name`. NULL unsets it.
-            pub fn set(&mut self, name: &str, value: &Value) -> Result<()> {
-                let given = (*value != Value::Null).then_some(value);
-                match name {
-                    $(stringify!($name) => self.$name = given.map(|v| v.$read(name)).transpose()?,)*
-                    _ => return Err(Error::not_found("option", name, "a join", Self::NAMES)),
-                }
-                Ok(())
-            }
-
-            /// The options that are set, in a form that [`Self::set`] reads back.
-            pub fn values(&self) -> Vec<(&'static str, Value)> {
-                let all = [$((stringify!($name), self.$name.clone().map(Value::from))),*];
-                all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
-            }
-
-            fn or(self, fallback: Self) -> Self {
-                Self { $($name: self.$name.or(fallback.$name),)* }
-            }
-        }
-    };
-}
-
-join_options! {
+options! {
+    /// The options of a join. One that is `None` was not given, and takes its default.
+    JoinOptions of "a join";
     /// The left's key columns.
     by: Vec<String> = texts,
     /// The right's key columns, where their names differ from `by`.
@@ -84,15 +59,19 @@ join_options! {
     right_unit: Unit = parse,
     /// What the names of the right's columns start with.
     prefix: String = text,
+    /// What is added to the right's times before they are matched.
+    right_offset: Offset = parse,
+    /// Distances from the left's time. Each right column becomes a list of one match for each.
+    offsets: Vec<Offset> = parse_each,
+    /// Whether floats are interpolated at the left's time.
+    interpolate: Interpolate = parse,
+    /// The right's rotations: each a vector or struct of four floats, or four names with commas.
+    quaternions: Vec<String> = texts,
+    /// Whether no right row may be matched twice.
+    one_to_one: bool = boolean,
 }
 
 impl JoinOptions {
-    /// These options with `name` set to `value`.
-    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Result<Self> {
-        self.set(name, &value.into())?;
-        Ok(self)
-    }
-
     /// These options, with those that `overrides` sets replaced.
     pub fn overridden_by(&self, overrides: &Self) -> Self {
         let mut stored = self.clone();
@@ -131,14 +110,4 @@ impl JoinOptions {
     }
 }
 
-macro_rules! value_from_display {
-    ($($type:ty),*) => {$(
-        impl From<$type> for Value {
-            fn from(value: $type) -> Self {
-                Self::Text(value.to_string())
-            }
-        }
-    )*};
-}
-
-value_from_display!(Direction, Output, TieBreak, Tolerance, Unit);
+value_from_display!(Direction, Interpolate, Offset, Output, TieBreak, Tolerance, Unit);

@@ -2,9 +2,17 @@
 //!
 //! A front end turns what the user typed into a [`Value`] and calls `set` with the option's name.
 
+mod declare;
 mod join;
 mod pairs;
+mod resample;
 mod value;
+mod window;
 
-pub use join::{JoinOptions, Output};
+pub use join::{Interpolate, JoinOptions, Output};
+pub use lance_temporal::time::{Moment, Offset, Rate};
+pub use lance_temporal::window::Closed;
+pub use resample::{ResampleMethod, ResampleOptions};
 pub use value::Value;
+pub(crate) use window::Function;
+pub use window::{Aggregate, WindowOptions};

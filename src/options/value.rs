@@ -13,7 +13,11 @@ pub enum Value {
     /// A number in decimal notation, kept as text so that no digit is lost.
     Number(String),
     Text(String),
-    Interval { months: i32, days: i32, nanos: i128 },
+    Interval {
+        months: i32,
+        days: i32,
+        nanos: i128,
+    },
     /// Nanoseconds since the Unix epoch, in UTC.
     Timestamp(i128),
     List(Vec<Value>),
@@ -67,6 +71,14 @@ impl Value {
         parsed.ok_or_else(|| self.rejected(option, "expected a whole number of zero or more"))
     }
 
+    /// Each item of a list, parsed from its text.
+    pub(super) fn parse_each<T: FromStr<Err: Display>>(&self, option: &str) -> Result<Vec<T>> {
+        if self.items().is_empty() {
+            return Err(self.rejected(option, "expected at least one"));
+        }
+        self.items().iter().map(|item| item.parse(option)).collect()
+    }
+
     /// The value parsed from its text. An interval reads as its length in nanoseconds.
     pub fn parse<T: FromStr<Err: Display>>(&self, option: &str) -> Result<T> {
         const NANOS_PER_DAY: i128 = 86_400_000_000_000;
@@ -92,10 +104,15 @@ impl Display for Value {
             Self::Number(text) => f.write_str(text),
             Self::Text(text) => write!(f, "'{text}'"),
             Self::Interval { months, days, nanos } => {
-                let parts = [(i128::from(*months), "months"), (i128::from(*days), "days"), (*nanos, "ns")];
+                let parts =
+                    [(i128::from(*months), "months"), (i128::from(*days), "days"), (*nanos, "ns")];
                 let parts = parts.iter().filter(|(count, _)| *count != 0);
                 let parts: Vec<_> = parts.map(|(count, unit)| format!("{count} {unit}")).collect();
-                write!(f, "INTERVAL '{}'", if parts.is_empty() { "0".into() } else { parts.join(" ") })
+                write!(
+                    f,
+                    "INTERVAL '{}'",
+                    if parts.is_empty() { "0".into() } else { parts.join(" ") }
+                )
             }
             Self::Timestamp(nanos) => match i64::try_from(*nanos) {
                 Ok(nanos) => write!(f, "'{}'", chrono::DateTime::from_timestamp_nanos(nanos)),

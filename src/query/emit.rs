@@ -11,6 +11,7 @@ use lance_temporal::NO_ROW;
 use lance_temporal::gather::extent;
 
 use super::chunk::{Chunk, Rows};
+use super::derive::{self, Form};
 use super::execution::Job;
 use crate::Result;
 use crate::read::WIDE_BYTES;
@@ -38,13 +39,31 @@ impl Emitter {
         let all = 0..piece.rows().len();
         let mut widths = vec![0; job.outputs.len()];
         let (mut per_row, mut blob_bytes) = (0, None::<Vec<u64>>);
-        for (at, output) in job.outputs.iter().enumerate().filter(|(at, _)| piece.chunk.gathered[*at].is_none()) {
+        for (at, output) in
+            job.outputs.iter().enumerate().filter(|(at, _)| piece.chunk.gathered[*at].is_none())
+        {
             let reader = job.bound.reader(output.source);
+            if !matches!(output.form, Form::Plain) {
+                if output.source > 0 && piece.chunk.derived[at].is_none() {
+                    let (width, sizes) =
+                        derive::bytes(job, &piece.chunk, at, piece.in_chunk(all.clone())).await?;
+                    let total = blob_bytes.get_or_insert_with(|| vec![0; all.len()]);
+                    total
+                        .iter_mut()
+                        .zip(sizes)
+                        .for_each(|(total, size)| *total = total.saturating_add(size));
+                    widths[at] = width;
+                }
+                continue;
+            }
             if output.column.has_blobs {
                 let positions = piece.positions(output.source, all.clone());
                 let sizes = reader.blob_bytes(&output.column, &positions).await?;
                 let total = blob_bytes.get_or_insert_with(|| vec![0; all.len()]);
-                total.iter_mut().zip(sizes).for_each(|(total, size)| *total = total.saturating_add(size));
+                total
+                    .iter_mut()
+                    .zip(sizes)
+                    .for_each(|(total, size)| *total = total.saturating_add(size));
                 widths[at] = WIDE_BYTES;
             } else {
                 let rows = match (output.source, piece.rows()) {
@@ -63,7 +82,12 @@ impl Emitter {
     pub async fn next(&mut self, job: &Job) -> Result<Option<RecordBatch>> {
         while let Some(rows) = self.batches.pop_front() {
             let in_chunk = self.piece.in_chunk(rows.clone());
-            let kept = self.piece.chunk.kept.as_ref().map(|kept| kept.slice(in_chunk.start, in_chunk.len()));
+            let kept = self
+                .piece
+                .chunk
+                .kept
+                .as_ref()
+                .map(|kept| kept.slice(in_chunk.start, in_chunk.len()));
             let length = kept.as_ref().map_or(rows.len(), |kept| kept.count_set_bits());
             if length == 0 {
                 continue;
@@ -72,16 +96,33 @@ impl Emitter {
             let columns = (0..job.outputs.len()).map(|at| this.column(job, at, rows.clone()));
             let mut columns = try_join_all(columns).await?;
             if let Some(kept) = kept.filter(|_| length < rows.len()).map(BooleanArray::from) {
-                columns = columns.iter().map(|column| filter(column, &kept)).collect::<Result<_, _>>()?;
+                columns =
+                    columns.iter().map(|column| filter(column, &kept)).collect::<Result<_, _>>()?;
             }
             let options = RecordBatchOptions::new().with_row_count(Some(length));
-            return Ok(Some(RecordBatch::try_new_with_options(job.schema.clone(), columns, &options)?));
+            return Ok(Some(RecordBatch::try_new_with_options(
+                job.schema.clone(),
+                columns,
+                &options,
+            )?));
         }
         Ok(None)
     }
 
     async fn column(&self, job: &Job, at: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        let Some(resampled) = &job.bound.resampled else { return self.values(job, at, rows).await };
+        let (output, ticks) = (&job.outputs[at], self.piece.rows().ranges(rows.clone()));
+        match output.form {
+            Form::Grid(input) => resampled.values(input, &ticks),
+            _ => resampled.graft(&output.column, self.values(job, at, rows).await?, &ticks),
+        }
+    }
+
+    async fn values(&self, job: &Job, at: usize, rows: Range<usize>) -> Result<ArrayRef> {
         let (piece, output, width) = (&self.piece, &job.outputs[at], self.widths[at]);
+        if !matches!(output.form, Form::Plain) {
+            return derive::column(job, &piece.chunk, at, piece.in_chunk(rows), width).await;
+        }
         if let Some(gathered) = &piece.chunk.gathered[at] {
             return Ok(gathered.slice(piece.in_chunk(rows))?);
         }
@@ -119,7 +160,9 @@ impl Piece {
         let mut positions = match (source.checked_sub(1), self.rows()) {
             (Some(join), _) => self.chunk.matches[join][in_chunk.clone()].to_vec(),
             (None, Rows::Some(positions)) => positions[rows].to_vec(),
-            (None, Rows::All(all)) => (all.start + rows.start as u64..all.start + rows.end as u64).collect(),
+            (None, Rows::All(all)) => {
+                (all.start + rows.start as u64..all.start + rows.end as u64).collect()
+            }
         };
         if let Some(kept) = &self.chunk.kept {
             let dropped = !&kept.slice(in_chunk.start, in_chunk.len());

@@ -132,12 +132,13 @@ impl Execution {
         let longest = rights.map(|(join, _)| join.right.rows()).max().unwrap_or(0);
         let per_thread = (budget / threads as u64).min(2 * MOST_BATCH_BYTES);
         let block_rows = plan.grain.unwrap_or_else(|| {
-            let matching = RIGHT_ROWS_PER_BLOCK.saturating_mul(bound.base.rows()) / longest.max(1);
+            let matching = RIGHT_ROWS_PER_BLOCK.saturating_mul(bound.rows()) / longest.max(1);
             let rows = matching.min(per_thread / row_bytes).clamp(FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS);
             if rows > BLOCK_STEP { rows - rows % BLOCK_STEP } else { rows }
         });
         let blocks = cut(plan.candidates(), block_rows);
-        let most_blocks = ((budget / row_bytes).min(MOST_CHUNK_ROWS) / block_rows).max(1) as usize;
+        let copies = bound.joins.iter().filter_map(|join| join.offsets()).max().unwrap_or(1) as u64;
+        let most_blocks = ((budget / row_bytes).min(MOST_CHUNK_ROWS / copies) / block_rows).max(1) as usize;
         let sizes = Sizes {
             threads,
             blocks: blocks.len(),
@@ -191,7 +192,8 @@ async fn row_bytes(bound: &Bound, outputs: &[Output], joined: &[bool], threads: 
         let width = bound.reader(output.source).width(&output.column, 0..1).await?;
         bytes += if width < WIDE_BYTES { width } else { 0 };
     }
-    Ok(bytes)
+    let joins = bound.joins.iter().zip(joined).filter(|(_, joined)| **joined);
+    Ok(joins.map(|(join, _)| join.row_bytes(bytes, threads as u64)).fold(bytes, u64::max))
 }
 
 /// The base's candidate rows in blocks of `block_rows`.

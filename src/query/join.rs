@@ -8,11 +8,15 @@ use lance_temporal::asof::{Events, Probes, ProbesBuilder, Stretch, Sweep};
 use lance_temporal::lookup::Lookup;
 use lance_temporal::summary::Atlas;
 use lance_temporal::time::{Axis, TimeColumn};
-use lance_temporal::{Rule, Unit, keys};
+use lance_temporal::window::Frame;
+use lance_temporal::{Rule, Unit, keys, offsets};
 use tokio::sync::OnceCell;
 
 use super::execution::Sizes;
+use super::operator::Operator;
 use super::route::Link;
+use super::sieve;
+use crate::filter::Filter;
 use crate::options::Output;
 use crate::read::{EventColumns, Input, Reader, fold_in_parallel, pieces};
 use crate::{Error, LanceGroup, Relationship, Result, ResultExt, summary};
@@ -36,9 +40,14 @@ pub(super) enum Method {
 pub(super) struct AsOf {
     pub left: EventColumns,
     pub right: EventColumns,
-    axis: Axis,
+    pub axis: Axis,
     pub rule: Rule,
-    atlas: OnceCell<Option<Atlas>>,
+    pub atlas: OnceCell<Option<Atlas>>,
+    pub operator: Operator,
+    /// How many offsets each left row is matched at, if it has any.
+    pub offsets: Option<usize>,
+    /// What the right rows must pass to count at all.
+    pub sieve: Option<Arc<Filter>>,
 }
 
 pub(super) struct ForeignKey {
@@ -54,8 +63,16 @@ impl Join {
         let object = || format!("the join of '{}' and '{}'", left.name(), right.name());
         let (left_names, right_names) = (options.left_keys(), options.right_keys());
         if left_names.len() != right_names.len() {
-            let problem = format!("has {} columns in 'by' and {} in 'right_by'", left_names.len(), right_names.len());
-            return Err(Error::invalid(object(), problem, "name one right column for each left one"));
+            let problem = format!(
+                "has {} columns in 'by' and {} in 'right_by'",
+                left_names.len(),
+                right_names.len()
+            );
+            return Err(Error::invalid(
+                object(),
+                problem,
+                "name one right column for each left one",
+            ));
         }
         let inputs = |reader: &Reader, names: &[String]| {
             names.iter().map(|name| reader.input(name)).collect::<Result<Vec<_>>>()
@@ -67,25 +84,37 @@ impl Join {
 
         let method = if kind == Relationship::FOREIGN_KEY {
             if left_keys.is_empty() {
-                return Err(Error::invalid(object(), "is a foreign key without columns", "name them in 'by'"));
+                return Err(Error::invalid(
+                    object(),
+                    "is a foreign key without columns",
+                    "name them in 'by'",
+                ));
             }
             let lookup = OnceCell::new();
             Method::ForeignKey(Box::new(ForeignKey { left: left_keys, right: right_keys, lookup }))
         } else {
-            let left = EventColumns { time: left.input(options.left_time_column())?, keys: left_keys };
-            let right = EventColumns { time: right.input(options.right_time_column())?, keys: right_keys };
+            let left =
+                EventColumns { time: left.input(options.left_time_column())?, keys: left_keys };
+            let right =
+                EventColumns { time: right.input(options.right_time_column())?, keys: right_keys };
             let clock = |time: &Input, unit: Option<Unit>| {
-                let column = TimeColumn::new(&time.label, &time.data_type, unit.or(options.time_unit))?;
+                let column =
+                    TimeColumn::new(&time.label, &time.data_type, unit.or(options.time_unit))?;
                 Result::<_>::Ok(if *foreign { column.with_conventional_unit() } else { column })
             };
-            let clocks = (clock(&left.time, options.left_unit)?, clock(&right.time, options.right_unit)?);
+            let clocks =
+                (clock(&left.time, options.left_unit)?, clock(&right.time, options.right_unit)?);
             let rule = Rule {
                 direction: options.direction.unwrap_or_default(),
                 allow_exact_match: options.allow_exact_match.unwrap_or(true),
                 tie_break: options.tie_break.unwrap_or_default(),
             };
-            let axis = Axis::new(clocks.0, clocks.1, options.tolerance)?;
-            Method::AsOf(Box::new(AsOf { left, right, axis, rule, atlas: OnceCell::new() }))
+            let axis = Axis::shifted(clocks.0, clocks.1, options.tolerance, &link.shifts()?)?;
+            Method::AsOf(Box::new(AsOf::new(left, right, axis, rule)))
+        };
+        let method = match method {
+            Method::AsOf(asof) => Method::AsOf(Box::new(asof.operating(link, &right)?)),
+            lookup => lookup,
         };
         Ok(Self {
             left_source: link.left,
@@ -123,10 +152,19 @@ impl Join {
 }
 
 impl AsOf {
+    /// A join that finds one match for each left row.
+    pub fn new(left: EventColumns, right: EventColumns, axis: Axis, rule: Rule) -> Self {
+        let (atlas, operator) = (OnceCell::new(), Operator::Match);
+        Self { left, right, axis, rule, atlas, operator, offsets: None, sieve: None }
+    }
+
     /// Indexes a chunk of left rows.
     pub fn probes(&self, left: impl IntoIterator<Item = Events>) -> Result<Probes> {
         let mut builder = ProbesBuilder::new(self.axis.clone(), self.rule);
-        left.into_iter().try_for_each(|events| builder.push(&events))?;
+        left.into_iter().try_for_each(|events| match self.offsets {
+            Some(copies) => builder.push(&offsets::repeat(&events, copies)?),
+            None => builder.push(&events),
+        })?;
         Ok(builder.finish())
     }
 
@@ -141,17 +179,38 @@ impl AsOf {
         right: &Arc<Reader>,
         sizes: &Sizes,
     ) -> Result<Vec<Stretch>> {
+        self.needed_within(probes, self.frame(), group, right, sizes).await
+    }
+
+    /// Like [`Self::needed`]; with a `frame`, the right rows in the windows of `probes`.
+    pub async fn needed_within(
+        &self,
+        probes: &Probes,
+        frame: Option<Frame>,
+        group: &LanceGroup,
+        right: &Arc<Reader>,
+        sizes: &Sizes,
+    ) -> Result<Vec<Stretch>> {
         let find = || async {
             let summaries = match summary::load(group, right, &self.right).await {
                 None if (sizes.blocks > 1 || sizes.is_part) && right.rows() > sizes.few_rows => {
-                    Some(summary::compute(right, &self.right, sizes.zone_rows, Vec::new(), sizes.threads).await?)
+                    Some(
+                        summary::compute(
+                            right,
+                            &self.right,
+                            sizes.zone_rows,
+                            Vec::new(),
+                            sizes.threads,
+                        )
+                        .await?,
+                    )
                 }
                 stored => stored,
             };
             Result::<_>::Ok(summaries.map(|summaries| Atlas::new(self.axis.clone(), summaries)))
         };
         Ok(match self.atlas.get_or_try_init(|| find().boxed()).await? {
-            Some(atlas) => atlas.needed(probes),
+            Some(atlas) => atlas.needed_within(probes, frame),
             None => vec![Stretch::unkeyed(0..right.rows())],
         })
     }
@@ -165,15 +224,32 @@ impl AsOf {
         sizes: &Sizes,
         workers: usize,
     ) -> Result<Vec<u64>> {
+        Ok(self.swept(probes, needed, right, sizes, workers).await?.finish())
+    }
+
+    /// A sweep over `probes` that has seen all of `needed`.
+    pub async fn swept(
+        &self,
+        probes: &Probes,
+        needed: Vec<Stretch>,
+        right: &Arc<Reader>,
+        sizes: &Sizes,
+        workers: usize,
+    ) -> Result<Sweep> {
         let batches = Stretch::batches(needed, sizes.read_rows);
-        let (count, job) = (batches.len(), Arc::new((right.clone(), self.right.clone(), batches)));
+        let (count, job) = (
+            batches.len(),
+            Arc::new((right.clone(), self.right.clone(), self.sieve.clone(), batches)),
+        );
         let feed = move |mut sweep: Sweep, index: usize| {
             let job = job.clone();
             async move {
-                let (right, columns, batches) = &*job;
+                let (right, columns, filter, batches) = &*job;
                 let batch = &batches[index];
-                let rows: Vec<Range<u64>> = batch.iter().map(|stretch| stretch.rows.clone()).collect();
-                sweep.feed(batch, &right.read_events(columns, &rows, batch[0].needs_keys()).await?)?;
+                let rows: Vec<Range<u64>> =
+                    batch.iter().map(|stretch| stretch.rows.clone()).collect();
+                let events = right.read_events(columns, &rows, batch[0].needs_keys()).await?;
+                sweep.feed(batch, &sieve::sift(events, filter.as_deref(), right, &rows).await?)?;
                 Ok(sweep)
             }
             .boxed()
@@ -183,7 +259,7 @@ impl AsOf {
             all.absorb(other);
             all
         });
-        Ok(all.unwrap_or_else(|| probes.sweep()).finish())
+        Ok(all.unwrap_or_else(|| probes.sweep()))
     }
 }
 

@@ -6,13 +6,19 @@
 //! batch (`emit`). `execution` chooses the size of chunks and shares them between threads.
 
 mod chunk;
+mod derive;
 mod emit;
 mod execution;
+mod interpolation;
 mod join;
 mod narrow;
+mod operator;
 mod part;
 mod plan;
+mod resample;
 mod route;
+mod sieve;
+mod window;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,7 +26,7 @@ use std::sync::Arc;
 pub use execution::{Cursor, Execution, Resources};
 pub use plan::Plan;
 
-use crate::options::JoinOptions;
+use crate::options::{JoinOptions, ResampleOptions, WindowOptions};
 use crate::read::{EventColumns, Reader};
 use crate::{LanceGroup, Relationship, Result, ResultExt, View};
 use route::Route;
@@ -43,6 +49,8 @@ enum Source {
     View(String),
     Join(Box<JoinRequest>),
     Aligned(Box<View>),
+    Resampled(String, Box<ResampleOptions>),
+    Window(Box<(JoinRequest, WindowOptions)>),
 }
 
 /// Rows of one group version, not yet checked or read.
@@ -60,7 +68,8 @@ impl Query {
         self
     }
 
-    /// Opens the members and checks names and types. Reads no rows.
+    /// Opens the members and checks names and types. Reads no rows, except that a resampling
+    /// without a stored summary reads keys and times to find its ticks.
     pub async fn plan(&self) -> Result<Plan> {
         let group = &self.group;
         let route = match &self.source {
@@ -68,6 +77,10 @@ impl Query {
             Source::View(name) => Route::view(group, group.view(name)?)?,
             Source::Join(request) => Route::join(group, request)?,
             Source::Aligned(view) => Route::view(group, view)?,
+            Source::Resampled(member, options) => Route::resample(group, member, options)?,
+            Source::Window(window) => {
+                Route::join(group, &window.0)?.windowed(&window.0.options, &window.1)?
+            }
         };
         let plan = Plan::bind(group, &route, self.filter.as_deref()).await?;
         Ok(Plan { origin: Some(Arc::new(self.clone())), ..plan })
@@ -133,6 +146,16 @@ impl LanceGroup {
         self.query(Source::Join(Box::new(request)))
     }
 
+    /// A member's rows on a regular grid of times. A filter chooses the rows that are resampled.
+    pub fn resample(&self, member: &str, options: ResampleOptions) -> Query {
+        self.query(Source::Resampled(member.to_string(), Box::new(options)))
+    }
+
+    /// Each left row, with aggregates of the right rows in a window around its time.
+    pub fn window(&self, request: JoinRequest, options: WindowOptions) -> Query {
+        self.query(Source::Window(Box::new((request, options))))
+    }
+
     /// Starts an alignment of members by the group's relationships.
     ///
     /// ```no_run
@@ -153,7 +176,10 @@ impl LanceGroup {
 }
 
 /// Checks that a relationship's members and columns exist and can be compared.
-pub(crate) async fn check_relationship(group: &LanceGroup, relationship: &Relationship) -> Result<()> {
+pub(crate) async fn check_relationship(
+    group: &LanceGroup,
+    relationship: &Relationship,
+) -> Result<()> {
     let checked = async {
         group.member(&relationship.left)?;
         group.member(&relationship.right)?;
@@ -168,7 +194,7 @@ pub(crate) async fn check_relationship(group: &LanceGroup, relationship: &Relati
 /// Checks that a view can be planned.
 pub(crate) async fn check_view(group: &LanceGroup, view: &View) -> Result<()> {
     let route = Route::view(group, view)?;
-    Plan::bind(group, &route, None).await.map(drop).context(|| format!("view '{}'", view.name))
+    plan::Bound::new(group, &route).await.map(drop).context(|| format!("view '{}'", view.name))
 }
 
 /// Both sides of each stored as-of join that is new since `previous`, or has a new pin.
@@ -176,16 +202,20 @@ pub(crate) async fn changed_sides(
     group: &LanceGroup,
     previous: Option<&LanceGroup>,
 ) -> Vec<(Arc<Reader>, EventColumns)> {
-    let same_pin = |name: &str| previous.is_some_and(|old| old.member(name).ok() == group.member(name).ok());
+    let same_pin =
+        |name: &str| previous.is_some_and(|old| old.member(name).ok() == group.member(name).ok());
     let mut routes = Vec::new();
     for relationship in group.relationships() {
-        let same = previous.is_some_and(|old| old.relationship(&relationship.name).ok() == Some(relationship));
+        let same = previous
+            .is_some_and(|old| old.relationship(&relationship.name).ok() == Some(relationship));
         if !(same && same_pin(&relationship.left) && same_pin(&relationship.right)) {
             routes.extend(Route::relationship(relationship));
         }
     }
     // A view's own options can name other columns than its relationships do.
-    for view in group.views().filter(|view| view.options != JoinOptions::default()) {
+    for view in group.views().filter(|view| {
+        view.options != JoinOptions::default() || view.kind == View::TEMPORAL_RESAMPLE
+    }) {
         let same = previous.is_some_and(|old| old.view(&view.name).ok() == Some(view));
         if !(same && view.member_names().all(same_pin)) {
             routes.extend(Route::view(group, view));

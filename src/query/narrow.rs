@@ -41,7 +41,7 @@ impl Bound {
     fn is_base_column(&self, name: &str) -> bool {
         self.schema.index_of(name).is_ok_and(|at| {
             let output = &self.outputs[at];
-            output.source == 0 && output.column.field.name() == name
+            self.resampled.is_none() && output.source == 0 && output.column.field.name() == name
         })
     }
 }

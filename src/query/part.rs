@@ -66,7 +66,7 @@ impl Plan {
         for join in &self.bound.joins {
             words.extend(join.inner.then(|| "INNER".to_string()));
             words.push(match &join.method {
-                Method::AsOf(asof) => format!("ASOF {}", asof.rule.direction),
+                Method::AsOf(asof) => asof.describe(self.bound.resampled.is_some()),
                 Method::ForeignKey(_) => "LOOKUP".to_string(),
             });
             words.push(pin(&join.right));

@@ -9,8 +9,10 @@ use arrow::datatypes::{Schema, SchemaRef};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
+use super::derive::{self, Form};
 use super::execution::{Execution, Resources};
 use super::join::Join;
+use super::resample::Resampled;
 use super::route::Route;
 use crate::filter::Filter;
 use crate::read::{Column, EventColumns, Reader, count};
@@ -40,6 +42,8 @@ pub(super) struct Bound {
     pub joins: Vec<Join>,
     pub schema: SchemaRef,
     pub outputs: Vec<Output>,
+    /// The ticks that stand in for the base's rows, if it is resampled.
+    pub resampled: Option<Resampled>,
 }
 
 /// Where an output column comes from.
@@ -48,20 +52,24 @@ pub(super) struct Output {
     /// 0 for the base, or one more than the index of a join.
     pub source: usize,
     pub column: Arc<Column>,
+    pub form: Form,
 }
 
 impl Plan {
-    pub(super) async fn bind(group: &LanceGroup, route: &Route, filter: Option<&str>) -> Result<Self> {
-        let (base, joins) = bind_joins(group, route).await?;
-        let (schema, outputs) = lay_out(&base, &joins)?;
-        let filter = match filter {
+    pub(super) async fn bind(
+        group: &LanceGroup,
+        route: &Route,
+        filter: Option<&str>,
+    ) -> Result<Self> {
+        let mut bound = Bound::new(group, route).await?;
+        bound.filter = match filter {
             Some(sql) => {
-                let summarized = summarized(group, &base, &joins);
-                Some(Filter::bind(sql, group, &base, &summarized).boxed().await?)
+                let summarized = summarized(group, &bound.base, &bound.joins);
+                Some(Filter::bind(sql, group, &bound.base, &summarized).boxed().await?)
             }
             None => None,
         };
-        let bound = Bound { group: group.clone(), base, filter, joins, schema, outputs };
+        Resampled::place_ticks(&mut bound).boxed().await?;
         Ok(Self { bound: Arc::new(bound), grain: None, part: None, origin: None })
     }
 
@@ -84,7 +92,9 @@ impl Plan {
     pub async fn stream(&self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let all: Vec<usize> = (0..self.bound.outputs.len()).collect();
         let cursor = self.execute(&all, Resources::default()).await?.cursor();
-        let next = |mut cursor: super::Cursor| async { Ok(cursor.next().await?.map(|batch| (batch, cursor))) };
+        let next = |mut cursor: super::Cursor| async {
+            Ok(cursor.next().await?.map(|batch| (batch, cursor)))
+        };
         Ok(futures::stream::try_unfold(cursor, next).boxed())
     }
 
@@ -104,16 +114,35 @@ impl Plan {
 impl std::fmt::Debug for Plan {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let joined: Vec<_> = self.bound.joins.iter().map(|join| join.right.name()).collect();
-        f.debug_struct("Plan").field("base", &self.bound.base.name()).field("with", &joined).finish()
+        f.debug_struct("Plan")
+            .field("base", &self.bound.base.name())
+            .field("with", &joined)
+            .finish()
     }
 }
 
 impl Bound {
+    /// A route's members and columns, checked without reading a row.
+    pub async fn new(group: &LanceGroup, route: &Route) -> Result<Self> {
+        let (base, joins) = bind_joins(group, route).await?;
+        let resampled = Resampled::bind(route, &joins)?;
+        let (schema, outputs) = match &resampled {
+            Some(resampled) => resampled.lay_out(&joins[0])?,
+            None => lay_out(&base, &joins)?,
+        };
+        Ok(Self { group: group.clone(), base, filter: None, joins, schema, outputs, resampled })
+    }
+
+    /// How many rows the base has, or ticks if it is resampled.
+    pub fn rows(&self) -> u64 {
+        self.resampled.as_ref().map_or(self.base.rows(), Resampled::rows)
+    }
+
     /// The base rows that the filter may pass.
     pub fn candidates(&self) -> Vec<Range<u64>> {
         match &self.filter {
             Some(filter) => filter.candidates.clone(),
-            None => Vec::from_iter(Some(0..self.base.rows())),
+            None => Vec::from_iter(Some(0..self.rows())),
         }
     }
 
@@ -124,32 +153,63 @@ impl Bound {
 }
 
 /// Opens a route's members, all at once, and binds its joins.
-pub(super) async fn bind_joins(group: &LanceGroup, route: &Route) -> Result<(Arc<Reader>, Vec<Join>)> {
+pub(super) async fn bind_joins(
+    group: &LanceGroup,
+    route: &Route,
+) -> Result<(Arc<Reader>, Vec<Join>)> {
     let rights = route.links.iter().map(|link| &link.relationship.right);
-    let opening = std::iter::once(&route.base).chain(rights).map(|name| Reader::open(group, name).boxed());
+    let opening =
+        std::iter::once(&route.base).chain(rights).map(|name| Reader::open(group, name).boxed());
     let readers = futures::future::try_join_all(opening.collect::<Vec<_>>()).await?;
     let joins = route.links.iter().zip(&readers[1..]);
-    let joins = joins.map(|(link, right)| Join::bind(link, readers[link.left].clone(), right.clone()));
+    let joins =
+        joins.map(|(link, right)| Join::bind(link, readers[link.left].clone(), right.clone()));
     Ok((readers[0].clone(), joins.collect::<Result<_>>()?))
 }
 
 /// The base's columns unchanged, then each right's without its keys, prefixed.
 fn lay_out(base: &Reader, joins: &[Join]) -> Result<(SchemaRef, Vec<Output>)> {
     let mut fields: Vec<_> = base.columns().iter().map(|column| column.field.clone()).collect();
-    let mut outputs: Vec<_> = base.columns().iter().map(|c| Output { source: 0, column: c.clone() }).collect();
-    let mut owners: HashMap<String, &str> = fields.iter().map(|f| (f.name().clone(), base.name())).collect();
+    let mut outputs: Vec<_> = base
+        .columns()
+        .iter()
+        .map(|c| Output { source: 0, column: c.clone(), form: Form::Plain })
+        .collect();
+    let mut owners: HashMap<String, &str> =
+        fields.iter().map(|f| (f.name().clone(), base.name())).collect();
     for (source, join) in (1..).zip(joins) {
-        let keys = join.right_keys().iter().filter(|key| key.is_top_level());
-        let keys: Vec<_> = keys.map(|key| key.column.field.name()).collect();
-        for column in join.right.columns().iter().filter(|column| !keys.contains(&column.field.name())) {
-            let name = format!("{}{}", join.prefix, column.field.name());
-            if let Some(owner) = owners.insert(name.clone(), join.right.name()) {
-                let object = format!("column '{}' of member '{}'", column.field.name(), join.right.name());
-                let problem = format!("would be called '{name}', like a column from member '{owner}'");
-                return Err(Error::invalid(object, problem, "choose another 'prefix'"));
+        if join.left_source.checked_sub(1).is_some_and(|earlier| joins[earlier].offsets().is_some())
+        {
+            let problem = format!(
+                "is joined to '{}', which has 'offsets' and so no single row",
+                join.left.name()
+            );
+            return Err(Error::invalid(
+                format!("member '{}'", join.right.name()),
+                problem,
+                "join it to the base",
+            ));
+        }
+        for (field, output) in derive::outputs(join, source)? {
+            if let Some(owner) = owners.insert(field.name().clone(), join.right.name()) {
+                let object = format!(
+                    "column '{}' of member '{}'",
+                    output.column.field.name(),
+                    join.right.name()
+                );
+                let problem = format!(
+                    "would be called '{}', like a column from member '{owner}'",
+                    field.name()
+                );
+                let remedy = if output.form.is_aggregate() {
+                    "name it with AS"
+                } else {
+                    "choose another 'prefix'"
+                };
+                return Err(Error::invalid(object, problem, remedy));
             }
-            fields.push(Arc::new(column.field.as_ref().clone().with_name(name).with_nullable(true)));
-            outputs.push(Output { source, column: column.clone() });
+            fields.push(Arc::new(field));
+            outputs.push(output);
         }
     }
     Ok((Arc::new(Schema::new(fields)), outputs))
@@ -157,7 +217,10 @@ fn lay_out(base: &Reader, joins: &[Join]) -> Result<(SchemaRef, Vec<Output>)> {
 
 /// The choices of columns by which the base may have a stored summary, the query's own first.
 pub(super) fn summarized(group: &LanceGroup, base: &Reader, joins: &[Join]) -> Vec<EventColumns> {
-    let own = joins.iter().filter(|join| join.left_source == 0).filter_map(|join| join.sides().first().map(|side| side.1.clone()));
+    let own = joins
+        .iter()
+        .filter(|join| join.left_source == 0)
+        .filter_map(|join| join.sides().first().map(|side| side.1.clone()));
     let temporal = group.relationships().filter(|r| r.kind == Relationship::TEMPORAL_ASOF);
     let stored = temporal.flat_map(|Relationship { left, right, options, .. }| {
         [
@@ -165,13 +228,16 @@ pub(super) fn summarized(group: &LanceGroup, base: &Reader, joins: &[Join]) -> V
             (right, options.right_time_column(), options.right_keys()),
         ]
     });
-    let stored = stored.filter(|(member, ..)| *member == base.name()).filter_map(|(_, time, keys)| {
-        let keys = keys.iter().map(|key| base.input(key).ok()).collect::<Option<_>>()?;
-        Some(EventColumns { time: base.input(time).ok()?, keys })
-    });
+    let stored =
+        stored.filter(|(member, ..)| *member == base.name()).filter_map(|(_, time, keys)| {
+            let keys = keys.iter().map(|key| base.input(key).ok()).collect::<Option<_>>()?;
+            Some(EventColumns { time: base.input(time).ok()?, keys })
+        });
     let mut distinct: Vec<EventColumns> = Vec::new();
     for columns in own.chain(stored) {
-        if distinct.len() < MOST_SUMMARIES && !distinct.iter().any(|known| known.field_ids() == columns.field_ids()) {
+        if distinct.len() < MOST_SUMMARIES
+            && !distinct.iter().any(|known| known.field_ids() == columns.field_ids())
+        {
             distinct.push(columns);
         }
     }

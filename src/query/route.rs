@@ -1,7 +1,7 @@
 //! Decides which members a query joins, in which order and by which relationships.
 
 use super::JoinRequest;
-use crate::options::JoinOptions;
+use crate::options::{JoinOptions, ResampleOptions, WindowOptions};
 use crate::{Error, LanceGroup, Relationship, Result, View};
 
 /// A base member and the joins that follow it, by name.
@@ -16,6 +16,10 @@ pub(super) struct Link {
     pub left: usize,
     /// With the query's overrides applied.
     pub relationship: Relationship,
+    /// The left side is a grid of times over the right.
+    pub resample: Option<ResampleOptions>,
+    /// The right rows are aggregated instead of matched.
+    pub window: Option<WindowOptions>,
 }
 
 /// Whether rows can be joined by it, as opposed to lineage and to types that we do not know.
@@ -40,7 +44,8 @@ impl Route {
         let stored = match (&request.relationship, &request.left, &request.right) {
             (Some(name), left, right) => {
                 let named = group.relationship(name)?;
-                let (left, right) = (left.as_ref().unwrap_or(&named.left), right.as_ref().unwrap_or(&named.right));
+                let (left, right) =
+                    (left.as_ref().unwrap_or(&named.left), right.as_ref().unwrap_or(&named.right));
                 if (left, right) != (&named.left, &named.right) {
                     return Err(other_members(named, left, right));
                 }
@@ -49,7 +54,8 @@ impl Route {
             (None, Some(left), Some(right)) => between(group, left, right, &request.options)?,
             _ => {
                 let names: Vec<_> = group.relationships().filter(|r| is_join(r)).collect();
-                let remedy = format!("give 'relationship' ({}), or both 'left' and 'right'", listed(&names));
+                let remedy =
+                    format!("give 'relationship' ({}), or both 'left' and 'right'", listed(&names));
                 return Err(Error::invalid("the join", "does not say what to join", remedy));
             }
         };
@@ -59,13 +65,26 @@ impl Route {
 
     pub fn view(group: &LanceGroup, view: &View) -> Result<Self> {
         let object = || format!("view '{}'", view.name);
-        if view.kind != View::TEMPORAL_ALIGN {
+        if !View::TYPES.contains(&view.kind.as_str()) {
             let problem = format!("has type '{}', which this release cannot read", view.kind);
             return Err(Error::invalid(object(), problem, "use the tool or release that wrote it"));
         }
         view.check_usable()?;
         if view.base.is_empty() {
             return Err(Error::invalid(object(), "has no base", "name a member in 'base'"));
+        }
+        for (kind, given) in [
+            (View::TEMPORAL_RESAMPLE, view.resample.values()),
+            (View::TEMPORAL_WINDOW, view.window.values()),
+        ] {
+            if let Some((option, _)) = given.first().filter(|_| view.kind != kind) {
+                let problem =
+                    format!("has '{option}', which a view of type {} does not take", view.kind);
+                return Err(Error::invalid(object(), problem, format!("set type => '{kind}'")));
+            }
+        }
+        if view.kind == View::TEMPORAL_RESAMPLE {
+            return Self::resampled_view(group, view);
         }
         let mut route = Self::member(group, &view.base)?;
         let named = view.relationships.iter().map(|name| group.relationship(name));
@@ -86,10 +105,21 @@ impl Route {
             placed.push(member);
         }
         if let Some(named) = unused.first() {
-            let problem = format!("names relationship {}, which joins none of its members to an earlier one", described(named));
-            return Err(Error::invalid(object(), problem, "leave it out, or add its members to 'include'"));
+            let problem = format!(
+                "names relationship {}, which joins none of its members to an earlier one",
+                described(named)
+            );
+            return Err(Error::invalid(
+                object(),
+                problem,
+                "leave it out, or add its members to 'include'",
+            ));
         }
-        Ok(route)
+        if view.kind == View::TEMPORAL_WINDOW {
+            route.windowed(&view.options, &view.window)
+        } else {
+            Ok(route)
+        }
     }
 }
 
@@ -103,19 +133,25 @@ impl Link {
         stored.check_usable()?;
         let mut relationship = stored.clone();
         relationship.options = stored.options.overridden_by(overrides);
-        Ok(Self { left, relationship })
+        Ok(Self { left, relationship, resample: None, window: None })
     }
 }
 
 /// The relationship from `left` to `right`, or a blank one if there is none.
-fn between(group: &LanceGroup, left: &str, right: &str, given: &JoinOptions) -> Result<Relationship> {
+fn between(
+    group: &LanceGroup,
+    left: &str,
+    right: &str,
+    given: &JoinOptions,
+) -> Result<Relationship> {
     let from = |a: &str, b: &str| -> Vec<&Relationship> {
         group.relationships().filter(|r| is_join(r) && r.left == a && r.right == b).collect()
     };
     let candidates = from(left, right);
     let Some(&first) = candidates.first() else {
         // Joining the other way round without its keys would quietly mix up recordings.
-        let loses_keys = |r: &&Relationship| given.by.is_none() && !r.options.left_keys().is_empty();
+        let loses_keys =
+            |r: &&Relationship| given.by.is_none() && !r.options.left_keys().is_empty();
         let meant = |r: &&Relationship| *given == JoinOptions::default() || loses_keys(r);
         return match from(right, left).into_iter().find(meant) {
             Some(reversed) => Err(other_members(reversed, left, right)),
@@ -152,7 +188,10 @@ fn no_single_link(
     candidates: &[&Relationship],
 ) -> Error {
     if !candidates.is_empty() {
-        let problem = format!("can join member '{member}' by more than one relationship: {}", listed(candidates));
+        let problem = format!(
+            "can join member '{member}' by more than one relationship: {}",
+            listed(candidates)
+        );
         return Error::invalid(view, problem, "choose with relationships => [...]");
     }
     let all: Vec<_> = group.relationships().collect();

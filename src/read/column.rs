@@ -148,6 +148,11 @@ impl Input {
         })
     }
 
+    /// The names from the column down to the field.
+    pub fn path(&self) -> &[String] {
+        &self.path
+    }
+
     /// Whether this is a whole top-level column.
     pub fn is_top_level(&self) -> bool {
         self.path.is_empty()

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::try_join_all;
 use lance_temporal::gather::{Gather, Gathered};
 
-use super::{Column, Reader, concatenated, fold_in_parallel};
+use super::{Column, Input, Reader, concatenated, fold_in_parallel};
 use crate::{Result, ResultExt};
 
 /// Lance stores values of this size or more so that each can be read alone.
@@ -66,6 +66,19 @@ impl Reader {
         }
         gathered.reverse();
         Ok(gathered)
+    }
+
+    /// The values of narrow `inputs` at `positions`.
+    pub async fn fetch_inputs(
+        self: &Arc<Self>,
+        inputs: &[Input],
+        positions: &[u64],
+        workers: usize,
+    ) -> Result<Vec<ArrayRef>> {
+        let columns = inputs.iter().map(|input| input.column.clone()).collect();
+        let gathered = self.fetch(columns, size_of::<u64>() as u64, positions, workers).await?;
+        let values = gathered.iter().zip(inputs);
+        values.map(|(column, input)| input.extract(column.slice(0..positions.len())?)).collect()
     }
 
     /// The size of the blobs at each of `positions`.

@@ -33,6 +33,10 @@ pub enum Error {
     },
     #[error("the tolerance {tolerance} has no unit, and {reason}; give one, as in '{tolerance}ms'")]
     BareTolerance { tolerance: String, reason: &'static str },
+    #[error("{length} in '{option}' has no unit, and {reason}; give one, as in '{length}ms'")]
+    BareLength { option: &'static str, length: String, reason: &'static str },
+    #[error("{column} has type {data_type}, which {problem}")]
+    Unfit { column: String, data_type: DataType, problem: &'static str },
     #[error("{column} holds a value that {problem}")]
     TimeOutOfRange { column: String, problem: &'static str },
     #[error(
@@ -47,4 +51,10 @@ pub enum Error {
     DuplicateKey { key: String },
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
+}
+
+impl Error {
+    pub(crate) fn unfit(column: &str, data_type: &DataType, problem: &'static str) -> Self {
+        Self::Unfit { column: column.into(), data_type: data_type.clone(), problem }
+    }
 }

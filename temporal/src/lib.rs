@@ -7,18 +7,24 @@
 //! 2. [`asof`] indexes a chunk of left rows and streams right rows past it, in any order.
 //! 3. [`summary`] says which right rows a chunk can match at all, so the rest is never read.
 //! 4. [`gather`] turns the matched positions into block reads.
+//!
+//! [`offsets`], [`interpolate`], [`pairing`] and [`window`] build on the same indexed chunk.
 
 pub mod asof;
 mod duration;
 mod error;
 pub mod gather;
+pub mod interpolate;
 pub mod keys;
 mod keywords;
 pub mod lookup;
+pub mod offsets;
+pub mod pairing;
 mod rule;
 pub mod summary;
 pub mod time;
 mod vector;
+pub mod window;
 
 pub use duration::{Decimal, Tolerance, Unit, format_duration, parse_duration};
 pub use error::{Error, Result};

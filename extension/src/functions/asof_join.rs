@@ -16,11 +16,16 @@ pub static FUNCTION: Function = Function {
 };
 
 async fn bind(call: Call) -> Result<Table> {
-    let request = JoinRequest {
+    let request = request(&call)?;
+    stream::of_one(&call, |group| group.asof_join(request)).await
+}
+
+/// The members and the options of a join that the call names.
+pub(super) fn request(call: &Call) -> Result<JoinRequest> {
+    Ok(JoinRequest {
         left: call.optional("left", Value::text)?,
         right: call.optional("right", Value::text)?,
         relationship: call.optional("relationship", Value::text)?,
         options: call.options(JoinOptions::default(), JoinOptions::NAMES, JoinOptions::set)?,
-    };
-    stream::of_one(&call, |group| group.asof_join(request)).await
+    })
 }

@@ -17,6 +17,7 @@ mod listings;
 mod migrate_field_ids;
 mod register;
 mod repin;
+mod resample;
 mod restore;
 mod scan;
 mod spec;
@@ -24,6 +25,7 @@ mod stream;
 mod tag;
 mod verify;
 mod view;
+mod window;
 
 use crate::declare::Function;
 
@@ -51,6 +53,8 @@ pub static ALL: &[&Function] = &[
     &scan::FUNCTION,
     &view::FUNCTION,
     &asof_join::FUNCTION,
+    &resample::FUNCTION,
+    &window::FUNCTION,
     &create::FUNCTION,
     &register::FUNCTION,
     &add_member::FUNCTION,

@@ -1,8 +1,9 @@
 //! The best right row that each probe has been offered, and the matches that follow from them.
 
 use super::Sorted;
+use crate::interpolate::Around;
 use crate::time::Tick;
-use crate::{NO_ROW, TieBreak};
+use crate::{Direction, NO_ROW, TieBreak};
 
 /// A right row, encoded so that the better of two is the greater.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,6 +107,36 @@ impl<T: Tick> Candidates<T> {
         let mut in_left_order = vec![NO_ROW; probes.left_rows];
         rows.iter().zip(matches).for_each(|(&row, found)| in_left_order[row as usize] = found);
         in_left_order
+    }
+
+    /// The match in `direction` of each left row, and the rows around it. The rule looks both ways.
+    pub fn around(mut self, probes: &Sorted<T>, direction: Direction) -> (Vec<u64>, Around) {
+        self.hand_on(probes);
+        let (axis, rows) = (&probes.axis, probes.left_rows);
+        let mut matches = vec![NO_ROW; rows];
+        let mut around = Around { pairs: vec![NO_ROW; 2 * rows], weights: vec![f64::NAN; rows] };
+        for (probe, &time) in probes.times.iter().enumerate() {
+            let (slot, row) = (probes.slot(probe), probes.left_row(probe));
+            let (from, to) = (self.behind[slot].closeness, !self.ahead[slot].closeness);
+            let (back, forth) = (axis.distance(from, time), axis.distance(time, to));
+            let [behind, ahead] =
+                [(back, self.behind[slot]), (forth, self.ahead[slot])].map(|(far, found)| {
+                    if axis.tolerates(far) { self.position(found) } else { NO_ROW }
+                });
+            (around.pairs[2 * row], around.pairs[2 * row + 1]) = (behind, ahead);
+            let both = behind != NO_ROW && ahead != NO_ROW;
+            if both {
+                around.weights[row] = axis.fraction(from.into(), time.into(), to.into());
+            }
+            matches[row] = match direction {
+                Direction::Backward => behind,
+                Direction::Forward => ahead,
+                Direction::Nearest if !both => behind.min(ahead),
+                Direction::Nearest if forth < back || (forth == back && self.latest) => ahead,
+                Direction::Nearest => behind,
+            };
+        }
+        (matches, around)
     }
 
     /// A row behind one probe is behind all later ones of its key, and likewise ahead.

@@ -8,10 +8,11 @@ use super::grid::scatter;
 use super::merge::merge;
 use super::zip::zip;
 use super::{Events, Probes, Sorted, Width};
-use crate::Result;
+use crate::interpolate::Around;
 use crate::keys::{count_runs, mask, reduce, runs};
 use crate::time::{Side, Tick, is_ordered};
 use crate::vector::vectorized;
+use crate::{Direction, Result};
 
 /// Runs of one key must be this long on average to be worth merging.
 const MERGE_RUN: usize = 16;
@@ -94,6 +95,14 @@ impl Sweep {
             (Width::Narrow(ours), Width::Narrow(theirs)) => ours.found.absorb(&theirs.found),
             (Width::Wide(ours), Width::Wide(theirs)) => ours.found.absorb(&theirs.found),
             _ => debug_assert!(false, "sweeps over different probes"),
+        }
+    }
+
+    /// For a rule that looks both ways: each left row's match in `direction`, and its neighbours.
+    pub fn around(self, direction: Direction) -> (Vec<u64>, Around) {
+        match self.0 {
+            Width::Narrow(state) => state.found.around(&state.probes, direction),
+            Width::Wide(state) => state.found.around(&state.probes, direction),
         }
     }
 

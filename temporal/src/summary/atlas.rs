@@ -11,6 +11,7 @@ use super::{Interval, Span, Summary, coalesce};
 use crate::asof::{Probes, Sorted, Stretch, Width};
 use crate::keys::KeyTable;
 use crate::time::{Axis, Side, Tick};
+use crate::window::Frame;
 
 /// A key with up to this many probes is pruned probe by probe even where its rows are mixed in.
 const FEW_PROBES: usize = 16;
@@ -77,13 +78,18 @@ impl Atlas {
 
     /// Ordered, disjoint stretches that hold every right row that can be a match of `probes`.
     pub fn needed(&self, probes: &Probes) -> Vec<Stretch> {
+        self.needed_within(probes, None)
+    }
+
+    /// Like [`Self::needed`]; with a `frame`, they hold every row in the windows of `probes`.
+    pub fn needed_within(&self, probes: &Probes, frame: Option<Frame>) -> Vec<Stretch> {
         match &probes.0 {
-            Width::Narrow(probes) => self.needed_by(probes),
-            Width::Wide(probes) => self.needed_by(probes),
+            Width::Narrow(probes) => self.needed_by(probes, frame),
+            Width::Wide(probes) => self.needed_by(probes, frame),
         }
     }
 
-    fn needed_by<T: Tick>(&self, probes: &Sorted<T>) -> Vec<Stretch> {
+    fn needed_by<T: Tick>(&self, probes: &Sorted<T>, frame: Option<Frame>) -> Vec<Stretch> {
         let mut wanted = Wanted { atlas: self, pure: Vec::new(), mixed: Vec::new() };
         let mut all_reach = Vec::new();
         for key in 0..probes.groups.len() as u32 {
@@ -91,7 +97,10 @@ impl Atlas {
             let (Some(&first), Some(&last)) = (times.first(), times.last()) else { continue };
             let timeline = self.timeline(probes.keys.key(key));
             let witnesses = timeline.map_or(&[][..], |timeline| &timeline.witnesses);
-            let reach = |time: T| reach(probes, witnesses, time.into());
+            let reach = |time: T| match frame.map(|frame| frame.around(time.into())) {
+                Some(window) => Interval { min: window.start, max: window.end },
+                None => reach(probes, witnesses, time.into()),
+            };
             let hull = Interval { min: reach(first).min, max: reach(last).max };
 
             // Reach grows with a probe's time, so two searches find the probes that reach a span.

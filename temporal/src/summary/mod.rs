@@ -15,12 +15,14 @@ mod atlas;
 mod bounds;
 mod build;
 mod codec;
+mod extents;
 
 use std::ops::Range;
 
 pub use atlas::Atlas;
 pub use bounds::Bounds;
 pub use build::SummaryBuilder;
+pub use extents::{Extent, Extents};
 
 /// Describes fewer than 2^32 consecutive rows, by one time column and some key columns.
 #[derive(Clone, Debug, PartialEq, Eq)]

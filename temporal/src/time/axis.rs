@@ -4,6 +4,7 @@ use arrow::array::Array;
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::raw::{float_to_raw, raw_to_float};
+use super::shift::{Length, Lengths, Shifts};
 use super::{RawTimes, Tick, Ticks};
 use crate::{Decimal, Error, Result, Tolerance, Unit};
 
@@ -17,17 +18,17 @@ pub enum Side {
 /// A time column, as far as planning needs to know it.
 #[derive(Clone, Debug)]
 pub struct TimeColumn {
-    label: String,
-    data_type: DataType,
-    kind: Kind,
+    pub(super) label: String,
+    pub(super) data_type: DataType,
+    pub(super) kind: Kind,
     /// A raw value of 1 stands for `10^-scale` units.
-    scale: i32,
+    pub(super) scale: i32,
     /// The length of one unit in nanoseconds, where it is known.
-    unit: Option<i128>,
+    pub(super) unit: Option<i128>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     Instant { zoned: bool },
     Elapsed,
     Exact,
@@ -64,7 +65,7 @@ impl TimeColumn {
         self
     }
 
-    fn is_numeric(&self) -> bool {
+    pub(super) fn is_numeric(&self) -> bool {
         matches!(self.kind, Kind::Exact | Kind::Float)
     }
 
@@ -111,18 +112,44 @@ pub struct Axis {
     columns: [TimeColumn; 2],
     scales: [Scale; 2],
     wide: bool,
-    float: bool,
+    pub(super) float: bool,
     /// The greatest [`Self::distance`] that matches.
     tolerance: u128,
+    pub(crate) lengths: Lengths,
 }
 
 impl Axis {
     /// Finds the common scale, or says why there is none.
     pub fn new(left: TimeColumn, right: TimeColumn, tolerance: Option<Tolerance>) -> Result<Self> {
+        Self::shifted(left, right, tolerance, &Shifts::default())
+    }
+
+    /// Like [`Self::new`], for an operator that moves times.
+    pub fn shifted(
+        left: TimeColumn,
+        right: TimeColumn,
+        tolerance: Option<Tolerance>,
+        shifts: &Shifts,
+    ) -> Result<Self> {
         let tolerance = tolerance.map(Tolerance::checked).transpose()?;
         check_comparable(&left, &right)?;
         check_units(&left, &right, tolerance)?;
         let tolerance = tolerance.map(|given| in_common_units(given, &left, &right)).transpose()?;
+        let lengths = shifts.named().map(|(option, length)| {
+            let length = if length.signum() == 0 {
+                Tolerance::Bare(Decimal { digits: 0, scale: 0 })
+            } else {
+                length.0
+            };
+            check_units(&left, &right, Some(length))?;
+            in_common_units(length, &left, &right).map_err(|error| match error {
+                Error::BareTolerance { tolerance: length, reason } => {
+                    Error::BareLength { option, length, reason }
+                }
+                other => other,
+            })
+        });
+        let lengths = lengths.collect::<Result<Vec<_>>>()?;
         let columns = [left, right];
 
         if columns.iter().any(|column| column.kind == Kind::Float && column.unit.is_none()) {
@@ -131,27 +158,51 @@ impl Axis {
                 _ => Scale::ToFloat(column.scale),
             });
             let tolerance = tolerance.map_or(u128::MAX, |given| given.to_f64().to_bits().into());
-            return Ok(Self { columns, scales, wide: false, float: true, tolerance });
+            let lengths = Lengths::new(lengths.iter().map(|length| Length::Float(length.to_f64())));
+            return Ok(Self { columns, scales, wide: false, float: true, tolerance, lengths });
         }
 
         // Both steps as whole multiples of 10^-decimals, then of their common divisor.
         let steps = columns.each_ref().map(TimeColumn::step);
         let decimals = steps[0].1.max(steps[1].1).max(0);
-        let [Some(a), Some(b)] = steps.map(|(factor, scale)| {
+        let decimals = lengths.iter().fold(decimals, |most, length| most.max(length.scale as i32));
+        let whole = |(factor, scale): (i128, i32)| {
             factor.checked_mul(10_i128.checked_pow((decimals - scale) as u32)?)
-        }) else {
+        };
+        let lengths: Option<Vec<i128>> =
+            lengths.iter().map(|it| whole((it.digits, it.scale as i32))).collect();
+        let ([Some(a), Some(b)], Some(lengths)) = (steps.map(whole), lengths) else {
             let reason = "their scales are more than 38 digits apart; cast one of them";
             return Err(incomparable(&columns[0], &columns[1], reason));
         };
-        let tick = gcd(a, b);
+        let tick =
+            lengths.iter().fold(gcd(a, b), |tick, length| gcd(tick, length.saturating_abs()));
+        let lengths = Lengths::new(lengths.iter().map(|length| Length::Ticks(length / tick)));
         let factors = [a / tick, b / tick];
         let scales = [0, 1].map(|side| match (columns[side].kind, columns[side].unit) {
             (Kind::Float, Some(unit)) => Scale::Round { unit, factor: factors[side] },
             _ => Scale::Multiply(factors[side]),
         });
-        let wide = !(columns[0].fits_narrow(factors[0]) && columns[1].fits_narrow(factors[1]));
+        let wide = lengths.move_rows()
+            || !(columns[0].fits_narrow(factors[0]) && columns[1].fits_narrow(factors[1]));
         let tolerance = tolerance.map_or(u128::MAX, |given| whole_ticks(given, decimals, tick));
-        Ok(Self { columns, scales, wide, float: false, tolerance })
+        Ok(Self { columns, scales, wide, float: false, tolerance, lengths })
+    }
+
+    /// The same ticks, with the left column on both sides.
+    pub fn left_twice(&self) -> Self {
+        let mut axis = self.clone();
+        (axis.columns[1], axis.scales[1]) = (self.columns[0].clone(), self.scales[0]);
+        axis.lengths.right = Length::Ticks(0);
+        axis
+    }
+
+    /// The tolerance, if there is one.
+    pub(crate) fn tolerance(&self) -> Length {
+        match self.float {
+            true => Length::Float(f64::from_bits(self.tolerance as u64)),
+            false => Length::Ticks(self.tolerance.try_into().unwrap_or(i128::MAX)),
+        }
     }
 
     /// Whether ticks need 128 bits.
@@ -162,13 +213,17 @@ impl Axis {
     /// A column of `side` in ticks. Not copied where its raw values are ticks already.
     pub(crate) fn read<T: Tick>(&self, side: Side, array: &dyn Array) -> Result<Ticks<T>> {
         let raw = RawTimes::read(array)?;
-        let same = self.scales[side as usize] == Scale::Multiply(1);
+        let same = self.scales[side as usize] == Scale::Multiply(1) && !self.lengths.move_rows();
+        let offsets = if side == Side::Left { &self.lengths.offsets[..] } else { &[] };
         let values = match T::borrow(&raw.values).filter(|_| same) {
             Some(values) => values,
             None => {
                 let mut values = Vec::with_capacity(raw.len());
                 for row in 0..raw.len() {
-                    let tick = raw.get(row).map_or(Some(0), |value| self.tick(side, value));
+                    let mut tick = raw.get(row).map_or(Some(0), |value| self.tick(side, value));
+                    if !offsets.is_empty() {
+                        tick = tick.map(|tick| offsets[row % offsets.len()].after(tick));
+                    }
                     values.push(T::from_wide(tick.ok_or_else(|| self.out_of_range(side))?));
                 }
                 values.into()
@@ -180,6 +235,12 @@ impl Axis {
     /// The tick of one raw value, unless it has none. Keeps the order.
     #[inline]
     pub(crate) fn tick(&self, side: Side, raw: i128) -> Option<i128> {
+        let (tick, shift) = (self.unshifted(side, raw)?, self.lengths.right);
+        Some(if side == Side::Left || shift.is_zero() { tick } else { shift.after(tick) })
+    }
+
+    #[inline]
+    fn unshifted(&self, side: Side, raw: i128) -> Option<i128> {
         match self.scales[side as usize] {
             Scale::Multiply(1) => Some(raw),
             Scale::Multiply(factor) => raw.checked_mul(factor),
@@ -313,6 +374,6 @@ fn whole_ticks(length: Decimal, decimals: i32, tick: i128) -> u128 {
     scaled / tick as u128
 }
 
-fn gcd(a: i128, b: i128) -> i128 {
+pub(super) fn gcd(a: i128, b: i128) -> i128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -4,11 +4,18 @@
 //! same order. Raw values need no knowledge of the other side, so summaries store them. An
 //! [`Axis`] then maps both sides' raw values to *ticks* of one length.
 
+mod array;
 mod axis;
+mod grid;
 mod raw;
+mod shift;
 
+pub(crate) use array::to_array;
 pub use axis::{Axis, Side, TimeColumn};
-pub(crate) use raw::{Raw, RawTimes};
+pub use grid::{Grid, Moment, Rate, Step};
+pub(crate) use raw::{Raw, RawTimes, float_to_raw};
+pub(crate) use shift::Length;
+pub use shift::{Offset, Shifts};
 
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;

@@ -74,7 +74,7 @@ fn reinterpret<T: ArrowNativeType>(array: &dyn Array) -> ScalarBuffer<T> {
 
 /// An integer that orders as `value` does. Both zeros give the same one.
 #[inline]
-pub(super) fn float_to_raw(value: f64) -> i64 {
+pub(crate) fn float_to_raw(value: f64) -> i64 {
     flip_negative((value + 0.0).to_bits() as i64)
 }
 

@@ -1,0 +1,86 @@
+//! The options of a resampling.
+
+use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
+
+use super::declare::{options, value_from_display};
+use super::{Interpolate, JoinOptions, Moment, Offset, Rate, Value};
+use crate::Result;
+
+lance_temporal::keywords! {
+    /// Where the values at a tick come from.
+    #[derive(Default)]
+    pub enum ResampleMethod {
+        /// The row at or before it.
+        #[default]
+        Previous = "previous",
+        /// The row at or after it.
+        Next = "next",
+        /// The closest row.
+        Nearest = "nearest",
+        /// Floats are interpolated, and other columns are the previous row's.
+        Linear = "linear",
+    }
+}
+
+options! {
+    /// The options of a resampling. It needs either `every` or `rate`.
+    ResampleOptions of "a resampling";
+    /// The time column, or a path to a nested field.
+    time: String = text,
+    /// The key columns. Each key has ticks of its own.
+    by: Vec<String> = texts,
+    /// The unit of the time column, where it is a plain number.
+    time_unit: Unit = parse,
+    /// The distance between two ticks.
+    every: Offset = parse,
+    /// Ticks per second.
+    rate: Rate = parse,
+    /// Where the values at a tick come from.
+    method: ResampleMethod = parse,
+    /// The largest distance from a tick to a row that is used for it.
+    tolerance: Tolerance = parse,
+    /// Which of several equally close rows is used.
+    tie_break: TieBreak = parse,
+    /// The rotations among the columns, as in [`JoinOptions::quaternions`].
+    quaternions: Vec<String> = texts,
+    /// A time that lies on the grid.
+    origin: Moment = moment,
+    /// No tick is earlier.
+    start: Moment = moment,
+    /// No tick is later.
+    stop: Moment = moment,
+}
+
+impl ResampleOptions {
+    /// The join of the grid with its member.
+    pub(crate) fn join(&self) -> JoinOptions {
+        let method = self.method.unwrap_or_default();
+        JoinOptions {
+            by: self.by.clone(),
+            left_time: self.time.clone(),
+            right_time: self.time.clone(),
+            time_unit: self.time_unit,
+            direction: Some(match method {
+                ResampleMethod::Previous | ResampleMethod::Linear => Direction::Backward,
+                ResampleMethod::Next => Direction::Forward,
+                ResampleMethod::Nearest => Direction::Nearest,
+            }),
+            tolerance: self.tolerance,
+            tie_break: self.tie_break,
+            interpolate: (method == ResampleMethod::Linear).then_some(Interpolate::Linear),
+            quaternions: self.quaternions.clone(),
+            prefix: Some(String::new()),
+            ..JoinOptions::default()
+        }
+    }
+}
+
+impl Value {
+    fn moment(&self, option: &str) -> Result<Moment> {
+        let Self::Timestamp(nanos) = self else { return self.parse(option) };
+        let nanos = i64::try_from(*nanos).map(Moment::Timestamp);
+        nanos.map_err(|_| self.rejected(option, "expected a timestamp from 1678 to 2261"))
+    }
+}
+
+value_from_display!(Moment, Rate, ResampleMethod);

@@ -1,0 +1,178 @@
+//! Aggregates over the right rows in a window around each left row.
+//!
+//! The ends of a chunk's windows cut each key's time into *slots*. Right rows stream past in any
+//! order, and each is folded into the one slot that it falls in. A window is then a run of slots,
+//! and one slide over them gives every window, so the cost does not depend on their width.
+//!
+//! ```text
+//! windows   [-----1-----)
+//!                 [-----2-----)
+//! slots     |  a  |  b  |  c  |        1 = a + b, 2 = b + c
+//! ```
+//!
+//! Nothing is ever subtracted, so a value leaves no trace outside its windows. Memory is
+//! proportional to the left chunk, unless the rows themselves are asked for.
+
+mod extreme;
+mod fold;
+mod scan;
+mod sum;
+
+use std::ops::Range;
+
+pub use fold::Reduction;
+pub use scan::{Covered, Findings, Scan, Wanted};
+
+use crate::asof::{Probes, Sorted, Width};
+use crate::keys::KeyTable;
+use crate::time::{Axis, Length, Tick};
+use fold::Fold;
+
+crate::keywords! {
+    /// Which ends of a window belong to it.
+    #[derive(Default)]
+    pub enum Closed {
+        #[default]
+        Both = "both",
+        Left = "left",
+        Right = "right",
+        Neither = "none",
+    }
+}
+
+/// The shape of a window.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    start: Length,
+    end: Length,
+    closed: Closed,
+}
+
+impl Frame {
+    /// The window that the `before` and `after` of an axis describe.
+    pub fn of(axis: &Axis, closed: Closed) -> Self {
+        Self { start: axis.lengths.before.times(-1), end: axis.lengths.after, closed }
+    }
+
+    /// Everything within `radius`.
+    pub(crate) fn within(radius: Length) -> Self {
+        Self { start: radius.times(-1), end: radius, closed: Closed::Both }
+    }
+
+    /// The ticks in the window around `tick`. Neither end decreases as `tick` grows.
+    #[inline]
+    pub(crate) fn around(&self, tick: i128) -> Range<i128> {
+        let skips_start = matches!(self.closed, Closed::Right | Closed::Neither);
+        let takes_end = matches!(self.closed, Closed::Right | Closed::Both);
+        let start = self.start.after(tick).saturating_add(skips_start.into());
+        start..self.end.after(tick).saturating_add(takes_end.into()).max(start)
+    }
+}
+
+/// The windows of a chunk of probes.
+pub struct Windows {
+    keys: KeyTable,
+    /// Where each key's cuts are. Slot `i` holds the times from cut `i` up to the next.
+    groups: Vec<Range<usize>>,
+    cuts: Vec<i128>,
+    /// Each window's slots and its left row, in the order of the slots.
+    spans: Vec<(Range<u32>, u32)>,
+    left_rows: usize,
+}
+
+impl Windows {
+    /// Lays `frame` around each of `probes`.
+    pub fn new(probes: &Probes, frame: Frame) -> Self {
+        match &probes.0 {
+            Width::Narrow(probes) => Self::around(probes, frame),
+            Width::Wide(probes) => Self::around(probes, frame),
+        }
+    }
+
+    fn around<T: Tick>(probes: &Sorted<T>, frame: Frame) -> Self {
+        let mut cuts = Vec::with_capacity(2 * probes.times.len());
+        let mut spans = Vec::with_capacity(probes.times.len());
+        let (mut groups, mut bounds) = (Vec::new(), Vec::new());
+        for key in 0..probes.groups.len() as u32 {
+            let (group, first_cut, first_span) = (probes.group(key), cuts.len(), spans.len());
+            bounds.clear();
+            bounds.extend(probes.times[group.clone()].iter().map(|&it| frame.around(it.into())));
+            let mut opened = 0;
+            for (at, window) in bounds.iter().enumerate() {
+                while let Some(next) = bounds.get(opened).filter(|next| next.start <= window.end) {
+                    let slot = cuts.len() as u32;
+                    spans.push((slot..slot, probes.left_row(group.start + opened) as u32));
+                    cuts.push(next.start);
+                    opened += 1;
+                }
+                spans[first_span + at].0.end = cuts.len() as u32;
+                cuts.push(window.end);
+            }
+            groups.push(first_cut..cuts.len());
+        }
+        Self { keys: probes.keys.clone(), groups, cuts, spans, left_rows: probes.left_rows }
+    }
+
+    /// How many slots there are. The last takes the rows that are before all windows of their key.
+    fn slots(&self) -> usize {
+        self.cuts.len() + 1
+    }
+
+    /// For each slot, whether any window has it.
+    fn coverage(&self) -> Vec<bool> {
+        let (mut covered, mut done) = (vec![false; self.slots()], 0);
+        for (span, _) in &self.spans {
+            covered[span.start.max(done) as usize..span.end as usize].fill(true);
+            done = span.end;
+        }
+        covered
+    }
+
+    /// The slot of each right row. `passed` remembers how many cuts each key's last row was past.
+    fn place<T: Tick>(&self, ids: &[u32], times: &[T], passed: &mut [usize]) -> Vec<u32> {
+        const NEAR: usize = 3;
+        let nowhere = self.cuts.len() as u32;
+        let slot = |(&id, &time): (&u32, &T)| {
+            let Some(group) = self.groups.get(id as usize) else { return nowhere };
+            let (cuts, time): (_, i128) = (&self.cuts[group.clone()], time.into());
+            let last = passed[id as usize];
+            // Rows in time order pass a few cuts at most, which are counted without a branch.
+            let near = cuts[last..].first_chunk::<NEAR>().filter(|near| near[NEAR - 1] > time);
+            let now = match near {
+                Some(near) if last == 0 || cuts[last - 1] <= time => {
+                    last + usize::from(near[0] <= time) + usize::from(near[1] <= time)
+                }
+                _ => cuts.partition_point(|&cut| cut <= time),
+            };
+            passed[id as usize] = now;
+            if now == 0 { nowhere } else { (group.start + now - 1) as u32 }
+        };
+        ids.iter().zip(times).map(slot).collect()
+    }
+
+    /// The fold of each left row's window.
+    ///
+    /// Slots before `middle` hold the fold from themselves up to it, and `tail` the fold from there
+    /// on. Once a window starts past `middle`, its slots are folded backwards, each one only once.
+    fn slide<F: Fold>(&self, mut slots: Vec<F>) -> Vec<F> {
+        let mut windows = vec![F::default(); self.left_rows];
+        let (mut middle, mut reached, mut tail) = (0, 0, F::default());
+        for (span, row) in self.spans.iter().filter(|(span, _)| !span.is_empty()) {
+            let (start, end) = (span.start as usize, span.end as usize);
+            if start >= middle {
+                let mut rest = F::default();
+                for slot in slots[start..end].iter_mut().rev() {
+                    rest.merge(slot);
+                    slot.clone_from(&rest);
+                }
+                (middle, reached, tail) = (end, end, F::default());
+            }
+            slots[reached..end].iter().for_each(|slot| tail.merge(slot));
+            reached = end;
+            let mut window = tail.clone();
+            window.merge(&slots[start]);
+            windows[*row as usize] = window;
+        }
+        windows
+    }
+}
