@@ -2,8 +2,10 @@
 
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.transform import Rotation, Slerp
 
 DIRECTIONS = ["backward", "forward", "nearest"]
 
@@ -125,6 +127,43 @@ def test_tum_rgbd_nearest_depth_agrees_with_pandas_and_the_published_pairs(con, 
     differing = [rgb for rgb in published if published[rgb] != nearest[rgb]]
     assert all(nearest[rgb] in published.values() for rgb in differing)
     assert len(differing) == 16
+
+
+def test_tum_rgbd_one_to_one_gives_the_published_pairs(con, group, data):
+    folder = data / "tum_rgbd_fr1_rpy"
+    import_file(con, group, "rgb", folder / "rgb.txt")
+    import_file(con, group, "depth", folder / "depth.txt")
+    options = """left => 'rgb', right => 'depth', direction => 'nearest', time_unit => 's',
+        tolerance => '20ms', one_to_one => true, output => 'inner'"""
+    published = [(rgb, depth) for _, rgb, _, depth in records(folder / "rgbd_assoc.txt")]
+    assert len(published) == 694
+    assert join(con, group, "filename, depth_filename", options) == published
+
+
+def test_tum_vi_poses_at_frames_agree_with_numpy_and_scipy(con, group, data):
+    folder = data / "tum_vi_room4"
+    (frame_time,), _ = import_file(con, group, "camera", folder / "cam0_times.txt")
+    (pose_time, *names), _ = import_file(con, group, "pose", folder / "groundtruth.csv")
+    options = f"""left => 'camera', right => 'pose', left_time => '{frame_time}',
+        right_time => '{pose_time}', interpolate => 'linear', output => 'inner',
+        quaternions => ['{",".join(names[3:])}']"""
+    ours = join(con, group, "*", options)
+
+    poses = records(folder / "groundtruth.csv", ",")
+    start = int(poses[0][0])
+    times = [int(time) - start for time, *_ in poses]
+    values = np.array([floats(rest) for _, *rest in poses])
+    frames = [int(time) - start for (time,) in records(folder / "cam0_times.txt")]
+    frames = [time for time in frames if 0 <= time <= times[-1]]
+    assert [row[0] - start for row in ours] == frames
+    assert len(frames) > 2_000
+
+    found = np.array([row[2:] for row in ours])
+    for axis in range(3):
+        assert np.abs(found[:, axis] - np.interp(frames, times, values[:, axis])).max() < 1e-12
+    expected = Slerp(times, Rotation.from_quat(values[:, 3:], scalar_first=True))(frames)
+    turned = Rotation.from_quat(found[:, 3:], scalar_first=True)
+    assert (turned * expected.inv()).magnitude().max() < 1e-12
 
 
 @pytest.mark.parametrize(
