@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from . import operators
 from .measure import Job
 from .tables import Table
 from .workloads import Slice, Workload
@@ -65,6 +66,9 @@ def build_group(workload: Workload, folder: Path) -> Job:
 
 def ours(workload: Workload, folder: Path) -> list[Job]:
     """The group's view, through the extension."""
+    if workload.window or workload.every:
+        query = operators.ours(workload, _text(group_path(workload, folder)))
+        return [{"kind": "sql", "setup": [f"LOAD {_text(EXTENSION)}"], "query": query}]
     totals = _sums(workload, workload.left, "")
     for right in workload.rights:
         totals += [f"count({right.name}_v0)", *_sums(workload, right, f"{right.name}_")]
@@ -98,6 +102,11 @@ def duckdb(workload: Workload, folder: Path) -> list[Job]:
         within = f" FILTER ({lag} <= {workload.tolerance})" if workload.tolerance else ""
         totals += [total + within for total in [f"count({r}.v0)", *_sums(workload, right, f"{r}.")]]
     setup = [f"SET temp_directory = {_text(folder / 'spill')}"]
+    if workload.window or workload.every:
+        paths = (
+            _text(table.path(folder, "parquet")) for table in (workload.left, *workload.rights)
+        )
+        return [{"kind": "sql", "setup": setup, "query": operators.duckdb(workload, *paths)}]
     if not workload.peers:
         # This run only supplies the answer, so it may spill rather than fill the machine.
         setup.append("SET memory_limit = '8GB'")
@@ -116,6 +125,8 @@ def polars(workload: Workload, folder: Path) -> list[Job]:
         "left": describe(workload.left),
         "rights": [describe(right) for right in workload.rights],
         "tolerance": workload.tolerance,
+        "window": workload.window,
+        "every": workload.every,
         "only": asdict(workload.only) if workload.only else None,
     }
     return [

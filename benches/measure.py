@@ -58,7 +58,41 @@ def polars_query(job: Job) -> Query:
             totals.extend(pl.col(name).cast(pl.Float64).sum() for name in names.values())
         return list(joined.select(totals).collect(engine=job["engine"]).row(0))
 
-    return query
+    def joined(left: pl.LazyFrame, right: pl.LazyFrame) -> pl.LazyFrame:
+        return left.join_asof(right, on="timestamp", by="key", check_sortedness=False)
+
+    def resample() -> list[Any]:
+        right = scan(job["rights"][0], margin=0).with_columns(pl.col("timestamp").cast(pl.Int64))
+        time, step = pl.col("timestamp"), job["every"]
+        ends = right.group_by("key").agg(
+            first=(time.min() + step - 1) // step * step, last=time.max()
+        )
+        ticks = ends.select("key", timestamp=pl.int_ranges("first", pl.col("last") + 1, step))
+        totals = [pl.len(), pl.col(r"^v\d+$").cast(pl.Float64).sum()]
+        rows = joined(ticks.explode("timestamp"), right).select(totals)
+        return list(rows.collect(engine=job["engine"]).row(0))
+
+    def window() -> list[Any]:
+        """The rows at both ends of each window are joined, and running totals gathered there."""
+        right = scan(job["rights"][0], margin=0).collect(engine=job["engine"])
+        rows = right.lazy().select("key", "timestamp").with_row_index("row")
+        ends = scan(job["left"], margin=0).select("key", "timestamp")
+        starts = ends.with_columns(pl.col("timestamp") - pl.duration(nanoseconds=job["window"]))
+        starts = starts.join_asof(
+            rows, on="timestamp", by="key", strategy="forward", check_sortedness=False
+        )
+        found = pl.collect_all([starts, joined(ends, rows)], engine=job["engine"])
+        first, last = (frame["row"] for frame in found)
+        running = right.select(pl.col(r"^v\d+$").cast(pl.Float64).cum_sum())
+        sums = [
+            (total.gather(last) - total.gather(first) + right[total.name].gather(first))
+            .floor()
+            .sum()
+            for total in running
+        ]
+        return [(last.cast(pl.Int64) - first + 1).sum(), *sums]
+
+    return resample if job["every"] else window if job["window"] else query
 
 
 def lance_scan(job: Job) -> Query:

@@ -49,6 +49,10 @@ class Workload:
     # Whether `only` is a plain WHERE on the v2 build, rather than `filter =>`.
     pushdown: bool = False
     select_payload: bool = True
+    # Instead of a match: how far back each left row's window reaches.
+    window: int | None = None
+    # Instead of a join: the step at which the right table is resampled.
+    every: int | None = None
     # DuckDB settings for our engine.
     settings: tuple[str, ...] = ()
     # Whether the other engines are timed too. Our answer is checked either way.
@@ -135,6 +139,14 @@ _ALL = [
         tuple(Table(f"sensor{n}", tables.recordings(100, hertz=50), values=2) for n in range(8)),
         tolerance=20 * MILLISECOND,
     ),
+    replace(
+        _ROBOT,
+        name="window-50ms",
+        shape="robot, count and 6 sums over 50 ms",
+        window=50 * MILLISECOND,
+    ),
+    replace(_ROBOT, name="window-5s", shape="robot, count and 6 sums over 5 s", window=5 * SECOND),
+    replace(_ROBOT, name="resample", shape="robot's 20M rows to 10M ticks", every=10 * MILLISECOND),
     _BLOBS,
     replace(
         _BLOBS,

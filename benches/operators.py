@@ -1,0 +1,52 @@
+"""States the window and resample workloads in SQL, for our extension and for DuckDB.
+
+A window answers with the number of rows in all windows and then, for each value, the total of the
+windows' sums rounded down. A resampling answers with the number of ticks and the sum of each value.
+Neither peer has these operators for two tables, so each gets as-of joins: a window is the
+difference of running totals at its two ends, and a resampling joins a generated grid.
+"""
+
+from .workloads import Workload
+
+
+def ours(workload: Workload, group: str) -> str:
+    """The query on the quoted `group`."""
+    (right,) = workload.rights
+    values = [f"v{value}" for value in range(right.values)]
+    if workload.every:
+        totals = ", ".join(f"sum({value})" for value in values)
+        return (
+            f"SELECT count(*), {totals} FROM lance_group_resample({group}, '{right.name}', "
+            f"by => ['key'], every => '{workload.every}ns')"
+        )
+    aggregates = ["count(*) AS n", *(f"sum({value}) AS sum_{value}" for value in values)]
+    totals = ", ".join(f"sum(floor(sum_{value}))" for value in values)
+    return (
+        f"SELECT sum(n), {totals} FROM lance_group_window({group}, relationship => "
+        f"'to_{right.name}', before => '{workload.window}ns', aggregates => {aggregates})"
+    )
+
+
+def duckdb(workload: Workload, left: str, right: str) -> str:
+    """The query on the quoted paths of two Parquet files."""
+    values = [f"v{value}" for value in range(workload.rights[0].values)]
+    left, right = (
+        f"(SELECT * EXCLUDE (timestamp), epoch_ns(timestamp) AS t FROM read_parquet({path}))"
+        for path in (left, right)
+    )
+    if step := workload.every:
+        return f"""
+            WITH ends AS (SELECT key, min(t) AS first, max(t) AS last FROM {right} GROUP BY key),
+            ticks AS (SELECT key, unnest(generate_series(
+                (first + {step - 1}) // {step} * {step}, last, {step})) AS t FROM ends)
+            SELECT count(*), {", ".join(f"sum({value})" for value in values)}
+            FROM ticks l ASOF LEFT JOIN {right} r ON l.key = r.key AND l.t >= r.t"""
+    running = ", ".join(f"sum({value}) OVER so_far AS {value}" for value in values)
+    totals = ", ".join(f"sum(floor(b.{value} - coalesce(a.{value}, 0)))" for value in values)
+    return f"""
+        WITH running AS MATERIALIZED (
+            SELECT key, t, row_number() OVER so_far AS n, {running} FROM {right}
+            WINDOW so_far AS (PARTITION BY key ORDER BY t ROWS UNBOUNDED PRECEDING))
+        SELECT sum(b.n - coalesce(a.n, 0)), {totals} FROM {left} l
+        ASOF LEFT JOIN running b ON l.key = b.key AND l.t >= b.t
+        ASOF LEFT JOIN running a ON l.key = a.key AND l.t - {workload.window} > a.t"""
