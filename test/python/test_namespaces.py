@@ -226,7 +226,9 @@ def test_vended_credentials_reach_groups_and_members(con, serve, tmp_path):
     s3.requests.clear()
     with pytest.raises(duckdb.Error, match="403 Forbidden"):
         Group(con, tmp_path / "copy").call("scan", "imu")
-    assert KEY not in s3.headers_seen()
+    # The catalog's own requests, for its list of tables, do carry the key.
+    signed = [it.headers["Authorization"] for it in s3.requests if "__manifest" not in it.full_path]
+    assert signed and all("Credential=NONE/" in signature for signature in signed)
 
 
 def test_vended_credentials_are_renewed(con, serve):

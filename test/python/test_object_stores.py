@@ -150,8 +150,10 @@ def test_wrong_credentials_are_named_and_not_shown(group, s3, option, code):
     group.call("create")
     configure(group.con, storage_options=s3.options(**{option: "WRONGDUMMYVALUE"}))
     messages = [failure(group.call, "create"), failure(group.call, "members", version=1)]
+    # A known version is asked for by HEAD, whose answer has a status and no code.
+    assert code in messages[0]
     for message in messages:
-        assert code in message and group.path in message
+        assert "403 Forbidden" in message and group.path in message
         assert not any(secret in message for secret in ["WRONGDUMMYVALUE", KEY, SECRET])
 
 
