@@ -34,6 +34,16 @@ class Group:
         return [(row["name"], row["problem"]) for row in rows if not row["ok"]]
 
 
+def group_of(con, folder, rows_per_file=1 << 20, **tables):
+    """A new group in `folder` with one member for each of `tables`."""
+    group = Group(con, folder / "g")
+    group.call("create")
+    for name, table in tables.items():
+        lance.write_dataset(table, folder / f"{name}.lance", max_rows_per_file=rows_per_file)
+        group.call("add_member", name, folder / f"{name}.lance")
+    return group
+
+
 def write(path, mode="overwrite", **columns):
     return lance.write_dataset(pa.table(columns), path, mode=mode)
 

@@ -9,21 +9,11 @@ from fractions import Fraction
 from pathlib import Path
 
 import duckdb
-import lance
 import pyarrow as pa
 import pytest
-from groups import Group
+from groups import group_of
 
 SCHEMA = pa.schema({"id": pa.int64(), "k": pa.string(), "timestamp": pa.int64(), "x": pa.float64()})
-
-
-def make_group(con, folder, rows_per_file=1 << 20, **tables):
-    group = Group(con, folder / "g")
-    group.call("create")
-    for name, table in tables.items():
-        lance.write_dataset(table, folder / f"{name}.lance", max_rows_per_file=rows_per_file)
-        group.call("add_member", name, folder / f"{name}.lance")
-    return group
 
 
 class Case:
@@ -39,7 +29,7 @@ class Case:
         self.right = self.rows(17_000 if self.large else rng.choice([30, 200]), keys, seed % 3)
         tables = {"l": self.left, "r": self.right}
         tables = {name: pa.Table.from_pylist(rows, SCHEMA) for name, rows in tables.items()}
-        self.group = make_group(connect(), folder, 7_000 if self.large else 170, **tables)
+        self.group = group_of(connect(), folder, 7_000 if self.large else 170, **tables)
         self.group.con = connect(threads=1 + seed % 2, memory_limit="16MB")
         self.by_key = defaultdict(list)
         for row in sorted(filter(usable, self.right), key=order):
@@ -228,7 +218,7 @@ def test_pairing_agrees_with_the_reference_whatever_the_filter(case):
 def test_a_pair_depends_on_rivals_far_away(con, tmp_path):
     # Each gap is shorter than the one before, so the last pair decides all the others.
     times = [sum(1000 - step for step in range(count)) for count in range(201)]
-    group = make_group(
+    group = group_of(
         con, tmp_path, l=pa.table({"timestamp": times[::2]}), r=pa.table({"timestamp": times[1::2]})
     )
     options = {"direction": "nearest", "tolerance": 1000, "one_to_one": True}
@@ -238,7 +228,7 @@ def test_a_pair_depends_on_rivals_far_away(con, tmp_path):
 
 def test_thirty_hertz_never_drifts(con, tmp_path):
     times = pa.array([0, 3600 * 10**9], pa.timestamp("ns"))
-    group = make_group(con, tmp_path, m=pa.table({"timestamp": times}))
+    group = group_of(con, tmp_path, m=pa.table({"timestamp": times}))
     source = f"lance_group_resample('{group.path}', 'm', rate => 30)"
     query = f"SELECT epoch_ns(timestamp) FROM {source} ORDER BY 1"
     ticks = [tick for (tick,) in con.sql(query).fetchall()]
@@ -252,7 +242,7 @@ def test_thirty_hertz_never_drifts(con, tmp_path):
 
 def test_a_value_has_no_effect_once_it_has_left_the_window(con, tmp_path):
     values = [1e300, 1, 2, math.nan, 3, 4, math.inf, 5, 5]
-    group = make_group(con, tmp_path, m=pa.table({"timestamp": range(9), "x": values}))
+    group = group_of(con, tmp_path, m=pa.table({"timestamp": range(9), "x": values}))
     rows = group.call("window", left="m", right="m", before=1, aggregates=["sum(x)", "stddev(x)"])
     assert (
         str([row["m_sum_x"] for row in rows])
@@ -266,7 +256,7 @@ def test_offsets_stay_inside_their_key(con, tmp_path):
     table = pa.table(
         {"e": [0, 0, 1, 1], "timestamp": [0, 1, 0, 1], "v": list("abcd"), "wide": wide}
     )
-    group = make_group(con, tmp_path, m=table)
+    group = group_of(con, tmp_path, m=table)
     options = {"left": "m", "right": "m", "by": ["e"], "offsets": [-1, 0]}
     assert group.column("m_v", "asof_join", **options)[2:] == [[None, "c"], ["c", "d"]]
     assert group.column("m_wide", "asof_join", output="inner", **options) == [wide[:2], wide[2:]]
@@ -286,7 +276,7 @@ def poses(con, tmp_path):
         "joints": [[1.0], [3.0]],
         "q": pa.array(turn, pa.list_(pa.float64(), 4)),
     }
-    return make_group(
+    return group_of(
         con, tmp_path, m=pa.table(table), n=pa.table({"timestamp": [0, 10**12], "k": ["a", "a"]})
     )
 

@@ -32,7 +32,11 @@ impl FromStr for Moment {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let timestamp = |_| string_to_timestamp_nanos(text.trim()).map(Self::Timestamp);
+        let timestamp = |_| {
+            // SQL lets a time end at its minutes.
+            let with_seconds = |_| string_to_timestamp_nanos(&format!("{}:00", text.trim()));
+            string_to_timestamp_nanos(text.trim()).or_else(with_seconds).map(Self::Timestamp)
+        };
         let expected = "expected a timestamp from 1678 to 2261, a duration or a number";
         text.parse().map(Self::Elapsed).or_else(timestamp).map_err(|_| Error::Duration(expected))
     }
