@@ -16,17 +16,22 @@ from .workloads import WORKLOADS
 NAMES = [*WORKLOADS, *ingest.LOGS]
 
 
-def parse_arguments() -> argparse.Namespace:
-    """The command line, checked."""
+def default_folder() -> Path:
+    """Where the data is kept."""
     cache = os.environ.get("LANCE_GROUP_CACHE") or (
         Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lance-group"
     )
+    return Path(cache) / "bench"
+
+
+def parse_arguments() -> argparse.Namespace:
+    """The command line, checked."""
     parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(NAMES)}")
     parser.add_argument("--engines", nargs="+", choices=jobs.ENGINES, default=list(jobs.ENGINES))
     parser.add_argument("--runs", type=int, default=5, help="how many runs the median is taken of")
     parser.add_argument("--chart", type=Path, help="also draw a chart into this .svg or .png file")
-    parser.add_argument("--folder", type=Path, default=Path(cache) / "bench", help="for the data")
+    parser.add_argument("--folder", type=Path, default=default_folder(), help="for the data")
     parser.add_argument(
         "--prepare",
         action="store_true",

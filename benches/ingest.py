@@ -14,7 +14,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from .jobs import EXTENSION, _text
 from .measure import Job
-from .runs import BenchmarkError, Cost, _run
+from .runs import BenchmarkError, Cost, run_job
 from .workloads import MB
 
 START = 1_700_000_000 * 10**9
@@ -85,7 +85,7 @@ def _measure(job: Job, output: Path, messages: int, runs: int) -> Cost:
     costs = []
     for _ in range(runs):
         shutil.rmtree(output, ignore_errors=True)
-        cost, answer = _run(job)
+        cost, answer = run_job(job)
         shutil.rmtree(output)
         if answer != [messages]:
             raise BenchmarkError(f"{job}\nstored {answer} messages instead of {messages}")

@@ -85,6 +85,12 @@ def ours(workload: Workload, folder: Path) -> list[Job]:
     return [{"kind": "sql", "setup": setup, "query": query + where}]
 
 
+def materialize(workload: Workload, folder: Path) -> Job:
+    """Writes the group's view as a Lance dataset."""
+    query = f"CALL lance_group_materialize({_text(group_path(workload, folder))}, 'aligned')"
+    return {"kind": "sql", "setup": [f"LOAD {_text(EXTENSION)}"], "query": query}
+
+
 def duckdb(workload: Workload, folder: Path) -> list[Job]:
     """DuckDB's ASOF JOIN over Parquet. It has no tolerance, so the aggregates apply that."""
 

@@ -188,6 +188,14 @@ def spark_query(job: Job) -> Query:
     return lambda: totals_of((it for part in reader.partitions() for it in reader.read(part)), job)
 
 
+def lance_write(job: Job) -> Query:
+    """Writes a dataset's rows, which are in memory before the clock starts, as another."""
+    import lance
+
+    rows = lance.dataset(job["source"]).to_table(batch_size=65_536)
+    return lambda: [lance.write_dataset(rows, job["target"]).count_rows()]
+
+
 def process_counter(file: str, name: str) -> int:
     """A counter that Linux keeps for this process."""
     lines = Path("/proc/self", file).read_text().splitlines()
@@ -197,7 +205,7 @@ def process_counter(file: str, name: str) -> int:
 def main() -> None:
     job = json.load(sys.stdin)
     kinds = {"sql": sql_query, "polars": polars_query, "scan": lance_scan, "readers": python_ingest}
-    kinds |= {"python": python_query, "spark": spark_query}
+    kinds |= {"python": python_query, "spark": spark_query, "write": lance_write}
     query = kinds[job["kind"]](job)
     read_before = process_counter("io", "rchar")
     started = time.perf_counter()

@@ -39,7 +39,8 @@ class Result:
     summary_bytes: int = 0
 
 
-def _run(job: Job) -> tuple[Cost, list[Any]]:
+def run_job(job: Job) -> tuple[Cost, list[Any]]:
+    """Runs `job` in a new process, and gives its cost and its answer."""
     command = [sys.executable, "-I", measure.__file__]
     done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True)
     if done.returncode != 0:
@@ -67,7 +68,7 @@ def expected_answer(workload: Workload, folder: Path) -> Any:
     (job,) = jobs.duckdb(workload, folder)
     path = folder / "answers" / f"{hashlib.sha256(job['query'].encode()).hexdigest()[:16]}.json"
     if not path.exists():
-        answer = _run(job)[1]
+        answer = run_job(job)[1]
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(answer))
     return json.loads(path.read_text())
@@ -77,7 +78,7 @@ def measure_jobs(candidates: list[Job], runs: int, expected: Any) -> Cost:
     """The median cost of the fastest of `candidates`, each of which must answer `expected`."""
 
     def checked(job: Job) -> Cost:
-        cost, answer = _run(job)
+        cost, answer = run_job(job)
         if job["kind"] != "scan" and answer != expected:
             raise BenchmarkError(f"{job}\ngave {answer}\ninstead of {expected}")
         return cost
@@ -103,7 +104,7 @@ def run_workload(workload: Workload, engines: list[str], runs: int, folder: Path
         if engine == "ours":
             group = jobs.group_path(workload, folder)
             shutil.rmtree(group, ignore_errors=True)
-            result.summary_seconds = _run(jobs.build_group(workload, folder))[0].seconds
+            result.summary_seconds = run_job(jobs.build_group(workload, folder))[0].seconds
             result.summary_bytes = sum(file.stat().st_size for file in _files(group / "_summaries"))
         cost = measure_jobs(jobs.ENGINES[engine](workload, folder), runs, expected)
         print(f"{workload.name}, {engine}: {cost.seconds:.3f} s", file=sys.stderr)

@@ -180,7 +180,11 @@ impl LanceGroup {
 
     /// A member's dataset at its pin. It is an error if that version is gone or was replaced.
     pub async fn dataset(&self, member: &str) -> Result<Arc<Dataset>> {
-        let member = self.member(member)?;
+        self.pinned(self.member(member)?).await
+    }
+
+    /// The dataset of one of [`Self::pins`].
+    pub(crate) async fn pinned(&self, member: &Member) -> Result<Arc<Dataset>> {
         let open = || async {
             pin::open(self.storage(), self.location(), member).boxed().await.map(Arc::new)
         };

@@ -50,6 +50,12 @@ impl Storage {
         Self { context: context.clone(), keyring, session: Arc::new(session) }
     }
 
+    /// The same credentials with empty caches, for a dataset that may have been created again.
+    pub fn uncached(&self) -> Self {
+        let session = Session::new(CACHE_BYTES, CACHE_BYTES, self.session.store_registry());
+        Self { session: Arc::new(session), ..self.clone() }
+    }
+
     /// The object store that holds `location`, and its path there.
     pub async fn store(&self, location: &Location) -> Result<(Arc<ObjectStore>, Path)> {
         self.context.access.check_location(location)?;

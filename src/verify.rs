@@ -12,7 +12,7 @@ use crate::entry::Entry;
 use crate::listing::Columns;
 use crate::manifest::Table;
 use crate::storage::{concurrently, found, guarded};
-use crate::{LanceGroup, Member, Result, pin};
+use crate::{LanceGroup, Member, Result, View, pin};
 
 /// One problem of an entry, or that it has none.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,7 +63,7 @@ async fn findings(group: &LanceGroup, entry: &Entry, is_latest: bool) -> Result<
             member_problems(group, member, is_latest).boxed().await
         }
         Entry::Relationship(it) => check_relationship(group, it).await.map(|()| Vec::new()),
-        Entry::View(view) => check_view(group, view).await.map(|()| Vec::new()),
+        Entry::View(view) => view_problems(group, view, is_latest).boxed().await,
         _ => Ok(Vec::new()),
     };
     let problems = problems.unwrap_or_else(|error| vec![error.to_string()]);
@@ -78,12 +78,23 @@ async fn findings(group: &LanceGroup, entry: &Entry, is_latest: bool) -> Result<
     Ok(problems.into_iter().map(Some).map(finding).collect())
 }
 
-async fn member_problems(
+async fn view_problems(group: &LanceGroup, view: &View, is_latest: bool) -> Result<Vec<String>> {
+    check_view(group, view).await?;
+    let Some(copy) = view.copy() else { return Ok(Vec::new()) };
+    let problems = member_problems(group, &copy, is_latest).await;
+    let problems = problems.unwrap_or_else(|error| vec![error.to_string()]);
+    Ok(problems
+        .iter()
+        .map(|it| format!("the stored copy needs materializing again: {it}"))
+        .collect())
+}
+
+pub(crate) async fn member_problems(
     group: &LanceGroup,
     member: &Member,
     is_latest: bool,
 ) -> Result<Vec<String>> {
-    let dataset = group.dataset(&member.name).await?;
+    let dataset = group.pinned(member).await?;
     let mut tasks = Vec::new();
     for fragment in dataset.iter_fragments() {
         for file in &fragment.files {

@@ -118,6 +118,8 @@ impl Draft {
             }
             new.unknown_options = carried(&old.unknown_options, &new.options);
             new.state = old.state.clone();
+            new.materialized_uri.clone_from(&old.materialized_uri);
+            new.materialized_version = old.materialized_version;
         }
         new.check_complete()?;
         self.manifest.put(Entry::View(new));

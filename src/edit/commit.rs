@@ -155,9 +155,10 @@ impl Run {
 
     /// Tags the draft's new pins, and gives each tag with a member that needs it.
     async fn protect(&mut self, draft: &mut Draft, owner: &Owner) -> Result<HashMap<Hold, String>> {
-        let pinned = draft.members().filter(|member| draft.pinned.contains_key(&member.name));
+        let pinned = draft.manifest.entries().filter(|it| draft.pinned.contains_key(it.name()));
         let hold = |it: &Member| owner.hold(&self.folder, it).filter(|_| it.protect);
-        let members: Vec<_> = pinned.map(|member| (member.clone(), hold(member))).collect();
+        let members: Vec<_> =
+            pinned.filter_map(Entry::pin).map(|pin| (pin.clone(), hold(&pin))).collect();
         let mut holds: HashMap<Hold, String> = members
             .iter()
             .filter_map(|(it, hold)| Some((hold.clone()?, it.name.clone())))
@@ -185,7 +186,14 @@ impl Run {
         failure.map_or(Ok(()), Err)?;
         for (mut member, hold) in members {
             member.state.protected = hold.is_some_and(|hold| holds.contains_key(&hold));
-            draft.manifest.put(Entry::Member(member));
+            let entry = match draft.manifest.get(&member.name).cloned() {
+                Some(Entry::View(mut view)) => {
+                    view.record(member, None);
+                    Entry::View(view)
+                }
+                _ => Entry::Member(member),
+            };
+            draft.manifest.put(entry);
         }
         Ok(holds)
     }
@@ -204,7 +212,7 @@ impl Run {
         // Another writer that pins the same version relies on the tag that we wrote.
         let owner = Owner::of(&latest);
         let needed: HashSet<_> =
-            latest.members().filter_map(|it| owner.as_ref()?.hold(&self.folder, it)).collect();
+            latest.pins().filter_map(|it| owner.as_ref()?.hold(&self.folder, &it)).collect();
         for hold in self.created.difference(&needed) {
             hold.release(latest.storage()).boxed().await?;
         }
@@ -238,6 +246,7 @@ async fn perform(step: &mut Step, draft: &mut Draft) -> Result<()> {
         Step::Restore(version) => draft.restore(*version).boxed().await,
         Step::MigrateFieldIds(member) => draft.migrate_field_ids(member).boxed().await,
         Step::Write(write) => write.perform(draft).boxed().await,
+        Step::Materialize(materialization) => materialization.perform(draft).boxed().await,
     }
 }
 

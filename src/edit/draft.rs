@@ -11,7 +11,7 @@ use crate::manifest::Manifest;
 use crate::namespace;
 use crate::pin::{self, Selector};
 use crate::storage::{concurrently, guarded};
-use crate::{Error, LanceGroup, Member, MemberSource, Result, ResultExt};
+use crate::{Error, LanceGroup, Member, MemberSource, Result, ResultExt, View};
 
 pub(super) struct Draft {
     /// The latest version, on which the commit builds.
@@ -140,6 +140,10 @@ impl Draft {
             let dataset = old.dataset(&member.name).await;
             let dataset = dataset.context(|| format!("version {version} cannot be restored"))?;
             self.pinned.insert(member.name.clone(), dataset);
+        }
+        // A view does without a copy that is gone.
+        for copy in old.views().filter_map(View::copy).collect::<Vec<_>>() {
+            self.pinned.extend(old.pinned(&copy).await.map(|dataset| (copy.name, dataset)));
         }
         self.manifest = old.manifest().clone();
         self.origin = old;

@@ -7,6 +7,7 @@
 mod apply;
 mod commit;
 mod draft;
+mod materialize;
 mod rebind;
 mod rows;
 mod validate;
@@ -71,6 +72,7 @@ enum Step {
     Restore(u64),
     MigrateFieldIds(String),
     Write(MemberWrite),
+    Materialize(Box<materialize::Materialization>),
 }
 
 /// The outcome of an [`Edit`].

@@ -268,11 +268,22 @@ async fn commit(
     latest: Option<Arc<Dataset>>,
     operation: Operation,
 ) -> Result<Option<Arc<Dataset>>> {
+    let mark = HashMap::from([(OURS.to_string(), "true".to_string())]);
+    commit_with(storage, location, latest, operation, mark).await
+}
+
+/// Like [`commit`], with other transaction properties than a member's.
+pub(super) async fn commit_with(
+    storage: &Storage,
+    location: &Location,
+    latest: Option<Arc<Dataset>>,
+    operation: Operation,
+    properties: HashMap<String, String>,
+) -> Result<Option<Arc<Dataset>>> {
     let version = latest.as_ref().map_or(0, |latest| latest.version_id());
     let branch = latest.as_ref().and_then(|latest| latest.manifest().branch.clone());
-    let mark = HashMap::from([(OURS.to_string(), "true".to_string())]);
     let transaction = TransactionBuilder::new(version, operation)
-        .transaction_properties(Some(mark.into()))
+        .transaction_properties(Some(properties.into()))
         .build();
     let uri = location.to_string();
     let commit = CommitBuilder::new(destination(&uri, latest))

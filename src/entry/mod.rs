@@ -55,6 +55,15 @@ impl Entry {
         }
     }
 
+    /// The dataset version that it holds: a member's, or a view's stored copy.
+    pub fn pin(&self) -> Option<Member> {
+        match self {
+            Self::Member(member) => Some(member.clone()),
+            Self::View(view) => view.copy(),
+            _ => None,
+        }
+    }
+
     /// What the user chose, under the keys of a spec. Bookkeeping is left out.
     pub fn definition(&self) -> Vec<(&'static str, Value)> {
         match self {

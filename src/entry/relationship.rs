@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::{Json, check_all_read};
 use super::{check_name, check_type, describe, optional, present, with_join_options};
+use crate::materialize::Materialized;
 use crate::options::{JoinOptions, Value};
 use crate::pin::Binding;
 use crate::{Error, Result};
@@ -32,6 +33,9 @@ pub struct Relationship {
 pub(crate) struct JoinState {
     /// The identity of each column that the options name.
     pub columns: Vec<Binding>,
+    /// A view's stored copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub materialized: Option<Box<Materialized>>,
     #[serde(flatten)]
     pub unknown: Json,
 }

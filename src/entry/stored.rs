@@ -47,7 +47,7 @@ pub(super) fn from_json(json: &JsonValue) -> Value {
     }
 }
 
-pub(super) fn to_json(value: &Value) -> JsonValue {
+pub(crate) fn to_json(value: &Value) -> JsonValue {
     match value {
         Value::Null => JsonValue::Null,
         Value::Bool(value) => (*value).into(),

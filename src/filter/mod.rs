@@ -31,6 +31,8 @@ pub(crate) struct Filter {
     inputs: Vec<Input>,
     own: Vec<Predicate>,
     delegate: Option<Delegate>,
+    /// The member that it is bound to, where that is not the one whose rows it selects.
+    member: Option<Arc<Reader>>,
 }
 
 impl Filter {
@@ -72,13 +74,19 @@ impl Filter {
             };
             let delegate = Delegate::new(reader, &other, indexed)?;
             let candidates = pruned.unwrap_or_else(|| Vec::from_iter(Some(0..reader.rows())));
-            Result::<_>::Ok(Self { candidates, inputs, own, delegate })
+            Result::<_>::Ok(Self { candidates, inputs, own, delegate, member: None })
         };
         bound.await.context(|| format!("in the filter on member '{}'", reader.name()))
     }
 
+    /// Goes on reading `member`, to select rows of another dataset that has the same positions.
+    pub fn always_on(self, member: Arc<Reader>) -> Self {
+        Self { member: Some(member), ..self }
+    }
+
     /// The positions among `rows` that pass.
     pub async fn select(&self, reader: &Reader, rows: &[Range<u64>]) -> Result<Vec<u64>> {
+        let reader = self.member.as_deref().unwrap_or(reader);
         let mut passing = match &self.delegate {
             Some(delegate) => delegate.passing(reader, rows).await?,
             None => BooleanBuffer::new_set(count(rows) as usize),

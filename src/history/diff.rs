@@ -36,6 +36,8 @@ pub enum ChangeKind {
     Changed,
     /// A member is at another version.
     Repinned,
+    /// A view has a new stored copy.
+    Materialized,
     /// A column has another name.
     Renamed,
     /// A column was dropped, and another took its name.
@@ -52,6 +54,7 @@ impl ChangeKind {
             Self::Removed => "removed",
             Self::Changed => "changed",
             Self::Repinned => "repinned",
+            Self::Materialized => "materialized",
             Self::Renamed => "renamed",
             Self::Replaced => "replaced",
             Self::Unknown => "unknown",
@@ -129,6 +132,11 @@ fn compare(old: Option<&Entry>, new: Option<&Entry>) -> Option<Change> {
         (_, None) => ChangeKind::Removed,
         (Some(Entry::Member(old)), Some(Entry::Member(new))) if !old.has_pin_of(new) => {
             ChangeKind::Repinned
+        }
+        (Some(old @ Entry::View(_)), Some(new))
+            if new.pin().is_some_and(|new| old.pin().is_none_or(|old| !old.has_pin_of(&new))) =>
+        {
+            ChangeKind::Materialized
         }
         _ => ChangeKind::Changed,
     };

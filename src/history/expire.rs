@@ -143,7 +143,7 @@ async fn release(group: &LanceGroup, tags: &[(String, Hold)]) -> Result<()> {
     Ok(())
 }
 
-/// Our tags that no kept version needs, on any dataset that was ever a member.
+/// Our tags that no kept version needs, on any dataset that was ever a member or a view's copy.
 async fn spare_tags(
     group: &LanceGroup,
     owner: &Owner,
@@ -160,8 +160,8 @@ async fn spare_tags(
             || tagged.contains(&version)
             || retention.older_than.is_some_and(|cutoff| nanos > cutoff);
         let snapshot = LanceGroup::read(table).boxed().await?;
-        for member in snapshot.members().filter(|member| member.state.protected) {
-            let Some(hold) = owner.hold(group.location(), member) else { continue };
+        for member in snapshot.pins().filter(|member| member.state.protected) {
+            let Some(hold) = owner.hold(group.location(), &member) else { continue };
             let first_seen = || (member.name.clone(), hold.dataset.clone());
             datasets.entry(hold.dataset.to_string()).or_insert_with(first_seen);
             if is_kept {

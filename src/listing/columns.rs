@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, Int64Array, ListBuilder, RecordBatch, StringArray, StringBuilder,
-    TimestampMicrosecondArray, UInt64Array,
+    ArrayRef, BooleanArray, Float64Array, Int64Array, ListBuilder, RecordBatch, StringArray,
+    StringBuilder, TimestampMicrosecondArray, UInt64Array,
 };
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 
@@ -40,6 +40,11 @@ impl<'a, T> Columns<'a, T> {
 
     pub fn signed(self, name: &str, get: impl Fn(&'a T) -> Option<i64>) -> Self {
         let array: Int64Array = self.rows.iter().map(get).collect();
+        self.array(name, Arc::new(array))
+    }
+
+    pub fn float(self, name: &str, get: impl Fn(&'a T) -> Option<f64>) -> Self {
+        let array: Float64Array = self.rows.iter().map(get).collect();
         self.array(name, Arc::new(array))
     }
 

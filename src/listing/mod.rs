@@ -2,6 +2,7 @@
 
 mod columns;
 mod fields;
+pub(crate) mod report;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -9,8 +10,10 @@ use futures::FutureExt;
 
 pub(crate) use columns::Columns;
 
+use crate::entry::Entry;
 use crate::entry::stored::{Json, write_options};
 use crate::location::redact;
+use crate::materialize::Freshness;
 use crate::storage::concurrently;
 use crate::{Commit, LanceGroup, Member, Relationship, Result, View, pin};
 
@@ -50,9 +53,13 @@ impl LanceGroup {
         view_columns(&[]).schema()
     }
 
-    /// One row per view.
-    pub fn views_table(&self) -> Result<RecordBatch> {
-        view_columns(&self.views().collect::<Vec<_>>()).batch()
+    /// One row per view. It opens each stored copy that would be read, to tell whether it can be.
+    pub async fn views_table(&self) -> Result<RecordBatch> {
+        let mut rows = Vec::new();
+        for view in self.views() {
+            rows.push(async move { Ok((view, self.freshness(view).await)) }.boxed());
+        }
+        view_columns(&concurrently(rows).await?).batch()
     }
 
     /// The manifest's rows, with the entries and columns that this release does not know. Its
@@ -84,8 +91,9 @@ impl Commit {
                 member: self
                     .group
                     .manifest()
-                    .member(&change.name)
-                    .filter(|_| change.entry_type == "member"),
+                    .get(&change.name)
+                    .filter(|entry| entry.entry_type() == change.entry_type)
+                    .and_then(Entry::pin),
             })
             .filter(|row| !implied(row.entry_type, row.change))
             .collect();
@@ -155,25 +163,35 @@ fn relationship_columns(rows: &[Relationship]) -> Columns<'_, Relationship> {
         .text("description", |row| row.description.as_ref())
 }
 
-fn view_columns<'a>(rows: &'a [&'a View]) -> Columns<'a, &'a View> {
+fn view_columns<'a>(rows: &'a [(&'a View, Freshness)]) -> Columns<'a, (&'a View, Freshness)> {
     Columns::of(rows)
-        .text("name", |row| Some(&row.name))
-        .text("type", |row| Some(&row.kind))
-        .text("base", |row| Some(&row.base))
-        .texts("include", |row| Some(&row.include))
-        .text("relationship", |row| row.sole_relationship())
-        .texts("relationships", |row| Some(&row.relationships))
-        .text("materialized_uri", |row| row.materialized_uri.as_deref().map(redact))
-        .unsigned("materialized_version", |row| row.materialized_version)
-        .text("options", |row| json_text(row.stored_options()))
-        .text("description", |row| row.description.as_ref())
+        .text("name", |(row, _)| Some(&row.name))
+        .text("type", |(row, _)| Some(&row.kind))
+        .text("base", |(row, _)| Some(&row.base))
+        .texts("include", |(row, _)| Some(&row.include))
+        .text("relationship", |(row, _)| row.sole_relationship())
+        .texts("relationships", |(row, _)| Some(&row.relationships))
+        .text("materialized_uri", |(row, _)| row.materialized_uri.as_deref().map(redact))
+        .unsigned("materialized_version", |(row, _)| row.materialized_version)
+        .text("options", |(row, _)| json_text(row.stored_options()))
+        .text("description", |(row, _)| row.description.as_ref())
+        .text("freshness", |(_, freshness)| match freshness {
+            Freshness::NoCopy => None,
+            Freshness::Fresh(_) => Some("fresh"),
+            Freshness::Stale(_) => Some("stale"),
+        })
+        .text("stale_reason", |(_, freshness)| match freshness {
+            Freshness::Stale(reason) => Some(reason),
+            _ => None,
+        })
 }
 
 struct CommitRow<'a> {
     entry_type: &'a str,
     name: &'a str,
     change: &'a str,
-    member: Option<&'a Member>,
+    /// The entry's pin.
+    member: Option<Member>,
 }
 
 fn commit_columns<'a>(rows: &'a [CommitRow<'a>], version: u64) -> Columns<'a, CommitRow<'a>> {
@@ -182,8 +200,8 @@ fn commit_columns<'a>(rows: &'a [CommitRow<'a>], version: u64) -> Columns<'a, Co
         .text("entry_type", |row| Some(row.entry_type))
         .text("name", |row| Some(row.name))
         .text("change", |row| Some(row.change))
-        .unsigned("version", |row| row.member?.version)
-        .unsigned("num_rows", |row| row.member?.num_rows())
+        .unsigned("version", |row| row.member.as_ref()?.version)
+        .unsigned("num_rows", |row| row.member.as_ref()?.num_rows())
 }
 
 /// A JSON object as text, unless it is empty.

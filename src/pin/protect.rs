@@ -163,8 +163,8 @@ pub(crate) async fn protect_versions(
     for version in versions {
         let Some(table) = group.table().open(Some(version)).await? else { continue };
         let snapshot = LanceGroup::read(table).boxed().await?;
-        let members: Vec<_> = snapshot.members().filter(|it| it.state.protected).collect();
-        for member in members {
+        let members: Vec<_> = snapshot.pins().filter(|it| it.state.protected).collect();
+        for member in &members {
             let Some(hold) = owner.hold(group.location(), member) else { continue };
             if !seen.insert(hold.clone())
                 || hold.exists(group.storage()).await.unwrap_or(false)
@@ -172,7 +172,7 @@ pub(crate) async fn protect_versions(
             {
                 continue;
             }
-            if let Ok(dataset) = snapshot.dataset(&member.name).await {
+            if let Ok(dataset) = snapshot.pinned(member).await {
                 hold.ensure(group.storage(), &dataset).boxed().await?;
             }
         }

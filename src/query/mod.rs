@@ -15,9 +15,11 @@ mod narrow;
 mod operator;
 mod part;
 mod plan;
+mod report;
 mod resample;
 mod route;
 mod sieve;
+mod stored;
 mod window;
 
 use std::collections::HashSet;
@@ -25,6 +27,8 @@ use std::sync::Arc;
 
 pub use execution::{Cursor, Execution, Resources};
 pub use plan::Plan;
+pub use report::Report;
+pub(crate) use stored::{plan_live, relationships_of};
 
 use crate::options::{JoinOptions, ResampleOptions, WindowOptions};
 use crate::read::{EventColumns, Reader};
@@ -72,6 +76,9 @@ impl Query {
     /// without a stored summary reads keys and times to find its ticks.
     pub async fn plan(&self) -> Result<Plan> {
         let group = &self.group;
+        if let Some(plan) = stored::plan(self).await? {
+            return Ok(plan);
+        }
         let route = match &self.source {
             Source::Member(name) => Route::member(group, name)?,
             Source::View(name) => Route::view(group, group.view(name)?)?,

@@ -39,6 +39,11 @@ impl Column {
         })
     }
 
+    /// The column as the member stores it.
+    pub fn stored(&self) -> &LanceField {
+        &self.stored.fields[0]
+    }
+
     /// Whether values come as dictionaries when the file has one and they are only compared.
     pub(super) fn is_plain_text(&self) -> bool {
         matches!(self.field.data_type(), DataType::Utf8 | DataType::LargeUtf8) && !self.has_json
@@ -97,7 +102,10 @@ fn handed_out(stored: &LanceField, field: &Field) -> Field {
         DataType::Map(entries, sorted) => DataType::Map(child(0, entries), *sorted),
         other => other.clone(),
     };
-    field.clone().with_data_type(data_type)
+    // A member's primary or clustering key is not that of rows joined from it.
+    let mut metadata = field.metadata().clone();
+    metadata.retain(|key, _| !key.starts_with("lance-schema:unenforced-"));
+    field.clone().with_data_type(data_type).with_metadata(metadata)
 }
 
 fn fixed_width(data_type: &DataType) -> Option<u64> {

@@ -20,6 +20,7 @@ mod keywords;
 pub mod lookup;
 pub mod offsets;
 pub mod pairing;
+pub mod report;
 mod rule;
 pub mod summary;
 pub mod time;

@@ -252,3 +252,27 @@ def test_an_earlier_version_opens_when_the_latest_is_torn(pair):
     with pytest.raises(duckdb.Error, match="manifest of group"):
         pair.values("a")
     assert pair.values("a", version=1) == [1]
+
+
+@needs_preload
+@pytest.mark.parametrize("code", [errno.ENOSPC, 0], ids=["full disk", "killed"])
+def test_an_interrupted_materialization_leaves_the_earlier_copy_in_use(pair, spawn, code):
+    pair.call("add_view", "v", base="a", include=["b"])
+    pair.call("materialize", "v")
+    pair.call("repin")
+    worker, group = spawn(), copy_of(pair)
+    statement = f"CALL lance_group_materialize('{group.path}', 'v')"
+    steps = worker.run(statement, fail=[str(group.path), FOR_GOOD, FOR_GOOD, 0])["steps"]
+    assert steps > 10
+    for step in range(steps) if SOAK else range(1, steps, steps // 3):
+        group = copy_of(pair)
+        if worker.run(statement, fail=[str(group.path), step, FOR_GOOD, code]) is None:
+            worker = spawn()
+        (view,) = group.call("views")
+        assert (view["materialized_version"], view["freshness"]) in [(1, "stale"), (2, "fresh")]
+        clean_up(group.path / "v.lance")
+        assert group.column("freshness", "views", version=3) == ["fresh"]
+        assert group.column("b_x", "view", "v", version=3) == [1]
+        group.call("materialize", "v")
+        assert group.column("freshness", "views") == ["fresh"]
+        assert (group.column("b_x", "view", "v"), group.problems()) == ([2], [])

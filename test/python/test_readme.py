@@ -27,15 +27,23 @@ def shell(extension_path, tmp_path):
     return run
 
 
-def test_each_example_gives_the_table_below_it(shell, tmp_path):
-    examples = re.findall(r"```sql\n([^`]*)```\n\n((?:\|.*\n)+)", README)
-    assert len(examples) == README.count("```sql") > 0
+def check_examples(shell, page):
+    examples = re.findall(r"```sql\n([^`]*)```\n\n((?:\|.*\n)+)", page)
+    assert len(examples) == page.count("```sql") > 0
     for sql, table in examples:
         rows = [
             row.strip("| ").replace(" | ", "|") for row in table.splitlines() if "---" not in row
         ]
         assert shell(sql)[-len(rows) :] == rows
 
+
+@pytest.mark.parametrize("page", ["materialize", "report"])
+def test_the_examples_of_a_page_give_their_tables(shell, page):
+    check_examples(shell, (CHECKOUT / f"docs/{page}.md").read_text())
+
+
+def test_each_example_gives_the_table_below_it(shell, tmp_path):
+    check_examples(shell, README)
     (python,) = re.findall(r"```python\n([^`]*)```", README)
     assert "0.47" in subprocess.check_output(
         [sys.executable, "-c", python], cwd=tmp_path, text=True

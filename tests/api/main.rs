@@ -4,5 +4,6 @@ mod commits;
 mod edit;
 mod fixtures;
 mod join;
+mod materialize;
 mod spec;
 mod summary;

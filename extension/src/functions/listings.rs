@@ -29,7 +29,9 @@ pub static VIEWS: Function = Function {
     doc: "Lists a group's views.",
     positional: &["group"],
     named: &[READ],
-    bind: |call| list(call, LanceGroup::views_table).boxed(),
+    bind: |call| {
+        async move { Ok(Table::Rows(call.open_group().await?.views_table().await?)) }.boxed()
+    },
 };
 
 pub static MANIFEST: Function = Function {

@@ -14,9 +14,11 @@ mod import;
 mod ingest;
 mod list;
 mod listings;
+mod materialize;
 mod migrate_field_ids;
 mod register;
 mod repin;
+mod report;
 mod resample;
 mod restore;
 mod scan;
@@ -55,6 +57,7 @@ pub static ALL: &[&Function] = &[
     &asof_join::FUNCTION,
     &resample::FUNCTION,
     &window::FUNCTION,
+    &report::FUNCTION,
     &create::FUNCTION,
     &register::FUNCTION,
     &add_member::FUNCTION,
@@ -65,6 +68,7 @@ pub static ALL: &[&Function] = &[
     &apply::FUNCTION,
     &import::FUNCTION,
     &ingest::FUNCTION,
+    &materialize::FUNCTION,
     &history::HISTORY,
     &history::DIFF,
     &verify::VERIFY,

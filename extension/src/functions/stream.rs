@@ -29,7 +29,8 @@ pub async fn of_any(
     Ok(Table::Union(groups.plan(at, move |group| filtered(query(group), filter.as_deref())).await?))
 }
 
-fn filtered(query: Query, filter: Option<&str>) -> Query {
+/// `query` with `filter`, if there is one.
+pub fn filtered(query: Query, filter: Option<&str>) -> Query {
     match filter {
         Some(filter) => query.filter(filter),
         None => query,

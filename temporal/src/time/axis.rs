@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use super::raw::{float_to_raw, raw_to_float};
 use super::shift::{Length, Lengths, Shifts};
 use super::{RawTimes, Tick, Ticks};
+use crate::report::Ruler;
 use crate::{Decimal, Error, Result, Tolerance, Unit};
 
 /// One side of a join.
@@ -290,6 +291,41 @@ impl Axis {
     #[inline]
     pub(crate) fn tolerates(&self, distance: u128) -> bool {
         distance <= self.tolerance
+    }
+
+    /// Whether the times are in known units, as opposed to plain numbers.
+    pub fn has_unit(&self) -> bool {
+        self.columns[0].unit.is_some()
+    }
+
+    /// A [`Self::distance`] as a number of ticks. Where ticks only keep the order, the difference.
+    #[inline]
+    pub(crate) fn ticks_in(&self, distance: u128) -> f64 {
+        match u64::try_from(distance) {
+            Ok(bits) if self.float => f64::from_bits(bits),
+            Ok(narrow) => narrow as f64,
+            Err(_) => distance as f64,
+        }
+    }
+
+    /// A tick on the scale of [`Self::ticks_in`].
+    pub(crate) fn ticks_from_zero(&self, tick: i128) -> f64 {
+        if self.float { raw_to_float(tick as i64) } else { tick as f64 }
+    }
+
+    /// The length of one of [`Self::ticks_in`].
+    pub(crate) fn ruler(&self) -> Ruler {
+        let ((step, decimals), factor) = match self.scales[0] {
+            Scale::Multiply(factor) | Scale::Round { factor, .. } if !self.float => {
+                (self.columns[0].step(), factor)
+            }
+            _ => ((1, 0), 1),
+        };
+        let common = gcd(step, factor);
+        let power = |exponent: i32| 10_f64.powi(exponent.max(0));
+        let (step, per) =
+            ((step / common) as f64 * power(-decimals), (factor / common) as f64 * power(decimals));
+        Ruler { has_unit: self.has_unit(), step, per }
     }
 
     /// Ticks around `tick` that include all those within the tolerance of it.

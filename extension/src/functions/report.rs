@@ -1,0 +1,28 @@
+//! `lance_group_report`
+
+use futures::FutureExt;
+use lance_group::Result;
+use lance_group::options::{JoinOptions, Value};
+
+use super::asof_join;
+use super::stream::{self, FILTER};
+use crate::declare::{Call, Function, READ, Table};
+
+pub static FUNCTION: Function = Function {
+    name: "lance_group_report",
+    doc: "Shows for each key how well a relationship's members line up, and which tolerance to use.",
+    positional: &["group", "relationship"],
+    named: &[&["left", "right"], JoinOptions::NAMES, READ, FILTER],
+    bind: |call| bind(call).boxed(),
+};
+
+async fn bind(call: Call) -> Result<Table> {
+    let (request, filter) = (asof_join::request(&call)?, call.optional("filter", Value::text)?);
+    let join = call.open_group().await?.asof_join(request);
+    let report = stream::filtered(join, filter.as_deref()).report().await?;
+    let resources = call.host.resources;
+    Ok(Table::action(report.schema(), move || {
+        let report = report.clone();
+        async move { report.run(resources).await }
+    }))
+}
