@@ -189,6 +189,28 @@ def test_an_empty_view_has_an_empty_copy(group):
     assert (state(group), rows(group)) == ((1, "fresh"), [])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"type": "temporal_resample", "base": "camera", "every": 4},
+        {"type": "temporal_window", "before": 25, "aggregates": ["count(*)", "list(x)"]},
+        {"offsets": [-20, 0]},
+        {"direction": "nearest", "tolerance": 11, "one_to_one": True},
+        {"interpolate": "linear", "tolerance": 20, "right_offset": 1},
+    ],
+    ids=["resample", "window", "offsets", "one to one", "interpolate"],
+)
+def test_every_operator_materializes(group, options):
+    write(group.path / "imu.lance", timestamp=[9, 29], x=[1.0, 2.0])
+    group.call("repin")
+    joined = {} if "base" in options else {"base": "camera", "include": ["imu"]}
+    group.call("add_view", "v", **joined, **options)
+    live = [group.call("view", "v", filter=it) for it in (None, "frame > 1")]
+    assert group.column("num_rows", "materialize", "v") == [len(live[0])]
+    assert group.column("freshness", "views") == [None, "fresh"]
+    assert [group.call("view", "v", filter=it) for it in (None, "frame > 1")] == live
+
+
 def materialized(con, folder, table, ticks, **options):
     """Puts `table` on the right of `ticks`, checks the copy against the live view, and opens it."""
     table = table.add_column(0, "timestamp", pa.array(range(table.num_rows), pa.int64()))

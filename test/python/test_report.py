@@ -162,6 +162,22 @@ def test_a_filter_selects_the_left_rows_and_their_keys(robot):
     assert robot.column("left_rows", "report", "near", filter="matched = 2") == [100]
 
 
+def test_a_clock_offset_moves_the_lags(robot):
+    row = robot.call("report", "near", right_offset="-500ns", offsets=["-1s", "0s"])[1]
+    assert (row["tolerance_99"], row["matched"]) == ("1980500ns", 49)
+
+
+def test_rows_that_lose_their_match_to_another_are_counted(con, tmp_path):
+    write(tmp_path / "l.lance", timestamp=[10, 13, 50])
+    write(tmp_path / "r.lance", timestamp=[11])
+    group = Group(con, tmp_path)
+    group.call("apply", "members: {l: l.lance, r: r.lance}")
+    options = {"direction": "nearest", "tolerance": 5, "one_to_one": True}
+    (row,) = group.call("report", None, left="l", right="r", **options)
+    figures = ["matched", "missed_taken", "missed_tolerance", "lag_max"]
+    assert [row[name] for name in figures] == [1, 1, 1, 1]
+
+
 def test_only_as_of_relationships_have_a_report(robot):
     robot.call("add_relationship", "fk", left="l", right="r", type="foreign_key", by=["matched"])
     with pytest.raises(duckdb.Error, match="'fk' has no alignment report"):
