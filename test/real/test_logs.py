@@ -164,3 +164,11 @@ def test_the_three_forms_of_the_husky_drive_align_alike(con, data, tmp_path):
     assert tables[0].num_rows == 989
     assert tables[0]["imu_data_timestamp"].null_count < 5
     assert tables[0] == tables[1] == tables[2]
+
+
+def test_the_tum_rgbd_preset_gives_the_published_pairs(con, data, tmp_path):
+    ingest(con, tmp_path, data / "tum_rgbd_fr1_rpy")
+    query = "SELECT filename, depth_filename FROM lance_group_view(?, 'aligned')"
+    pairs = con.execute(f"{query} WHERE depth_filename IS NOT NULL", [str(tmp_path)]).fetchall()
+    published = (data / "tum_rgbd_fr1_rpy/rgbd_assoc.txt").read_text().splitlines()
+    assert pairs == [tuple(line.split()[1::2]) for line in published]

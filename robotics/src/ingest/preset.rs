@@ -134,7 +134,9 @@ impl<'a> Candidate<'a> {
             on(it, clock)?.with("direction", "nearest")?.with("tolerance", tolerance)
         };
         match (self.member.name.as_str(), self.regular_period, self.mean_period) {
-            ("depth", ..) if is_tum => nearest(relationship, TUM_TOLERANCE),
+            ("depth", ..) if is_tum => {
+                nearest(relationship, TUM_TOLERANCE)?.with("one_to_one", true)
+            }
             ("groundtruth", ..) if is_tum => nearest(relationship, TUM_TOLERANCE),
             // Its stamp may be from long before the recording, or from another clock.
             _ if self.is_standing => on(relationship, LOG_TIME),
