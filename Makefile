@@ -66,12 +66,15 @@ test-packaging: wheel ## Install the wheel, the git URL and a dependent crate el
 soak: env-venv release ## Run the races, kills, disk faults and damaged files in full
 	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest test/python/test_faults.py
 
+# `cargo clippy` would check every dependency apart from its build, which takes ten minutes more.
+# Building our crates through clippy's driver runs the same lints against the compiled ones.
 lint: env-venv ## Check with rustfmt, ruff, mypy and clippy
 	cargo fmt --all --check
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
-	$(CARGO) clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings \
+		$(CARGO) build $(CARGO_FLAGS) --all-targets --config scripts/lint.toml
 
 format: env-venv ## Format the Rust and Python sources
 	cargo fmt --all

@@ -2,19 +2,21 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::{AsArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::UInt64Type;
+use arrow::datatypes::{Schema, UInt64Type};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ident, lit};
+use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{FutureExt, TryStreamExt};
 use lance::index::DatasetIndexExt;
 use tokio::sync::OnceCell;
 
 use super::predicate::{Comparison, Predicate};
 use crate::read::{Input, Reader, count};
-use crate::{Result, ResultExt};
+use crate::{Error, Result, ResultExt};
 
 /// The most operands of one `AND` or `OR` that become a DataFusion expression, which nests them.
 const MOST_OPERANDS: usize = 32;
@@ -34,8 +36,7 @@ impl Delegate {
         let batch = if indexed.is_empty() { 1 } else { fragments.max(1) };
         let mut exprs = indexed;
         for text in sql {
-            let mut scanner = reader.dataset().scan();
-            exprs.extend(scanner.filter(text).and_then(|s| s.get_expr_filter()).context(|| text)?);
+            exprs.extend(parse(reader, text).context(|| text)?);
         }
         // Pairing up halves keeps the expression shallow.
         while exprs.len() > 1 {
@@ -95,6 +96,27 @@ impl Delegate {
             }
         }
         Ok(masks.iter_mut().map(BooleanBufferBuilder::finish).collect())
+    }
+}
+
+/// Lance's parser knows its own functions, and DataFusion's the rest of SQL, such as `CASE`.
+fn parse(reader: &Reader, sql: &str) -> Result<Option<Expr>> {
+    let by_lance = || reader.dataset().scan().filter(sql)?.get_expr_filter();
+    let by_datafusion = || {
+        let config = SessionConfig::new()
+            .set_bool("datafusion.sql_parser.enable_ident_normalization", false);
+        let schema = Schema::from(reader.dataset().schema()).try_into().ok()?;
+        let expr = SessionContext::new_with_config(config).parse_sql_expr(sql, &schema).ok()?;
+        reader.dataset().scan().filter_expr(expr).get_expr_filter().ok()?
+    };
+    // Lance panics on some kinds of constant, such as a parameter.
+    match catch_unwind(AssertUnwindSafe(by_lance)) {
+        Ok(parsed) => parsed.or_else(|error| by_datafusion().map(Some).ok_or(error.into())),
+        Err(_) => Err(Error::invalid(
+            "it",
+            "has a kind of constant that is not supported",
+            "write a plain number or text",
+        )),
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, Decimal128Array, Float64Array, String
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::sql::sqlparser::ast::{self, Expr, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, UnaryOperator};
 use lance_temporal::{Decimal, parse_duration};
 
 use crate::options::Value;
@@ -42,6 +42,12 @@ impl Literal {
                 }
                 _ => None,
             },
+            Expr::BinaryOp { left, op: op @ (BinaryOperator::Plus | BinaryOperator::Minus), right } => {
+                let sign = if *op == BinaryOperator::Plus { 1 } else { -1 };
+                let Self::Interval(length) = Self::of(right)? else { return None };
+                let Self::Instant(start) = Self::of(left)? else { return None };
+                Some(Self::Instant(start + sign * length))
+            }
             Expr::TypedString(typed) => Self::of_value(&typed.value.value)?.cast(&typed.data_type),
             Expr::Cast { expr, data_type, .. } if matches!(**expr, Expr::Value(_)) => {
                 Self::of(expr)?.cast(data_type)

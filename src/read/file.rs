@@ -60,8 +60,8 @@ impl DataFile {
         let store = reader.dataset.object_store(None).await?;
         let scheduler = reader.scheduler().await?;
         let opening = async {
-            let local =
-                store.has_direct_local_paths().then(|| LocalFile::open(&path)).transpose()?;
+            let open = || LocalFile::open(&path, file.file_size_bytes.get().map(u64::from));
+            let local = store.has_direct_local_paths().then(open).transpose()?;
             let opened = match &local {
                 Some(local) => scheduler.open_reader(Arc::new(local.clone())),
                 None => scheduler.open_file(&path, &file.file_size_bytes).await?,

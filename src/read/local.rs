@@ -24,10 +24,16 @@ pub(super) struct LocalFile {
 }
 
 impl LocalFile {
-    pub fn open(path: &Path) -> object_store::Result<Self> {
+    /// Opens a file that must have the `recorded` length, if there is one.
+    pub fn open(path: &Path, recorded: Option<u64>) -> object_store::Result<Self> {
         let on_disk = lance_io::local::to_local_path(path);
         let file = Self { path: path.clone(), on_disk, length: 0 };
         let length = std::fs::metadata(&file.on_disk).map_err(|error| file.failed(error))?.len();
+        if let Some(recorded) = recorded.filter(|&recorded| recorded != length) {
+            let problem =
+                format!("it has {length} bytes instead of {recorded}; restore it from a copy");
+            return Err(file.failed(io::Error::other(problem)));
+        }
         Ok(Self { length, ..file })
     }
 
