@@ -16,14 +16,17 @@ use super::workbench;
 
 static QUESTION: OnceLock<Owned<ffi::_duckdb_expression>> = OnceLock::new();
 
+/// Makes [`is_pending`] work. If that fails, a wait merely cannot be cut short.
+pub fn prepare() {
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| drop(prepare_question()));
+}
+
 /// Whether the query of `context` was interrupted, or ran out of time.
 ///
 /// # Safety
 /// `context` is that of a live connection.
 pub unsafe fn is_pending(context: ffi::duckdb_client_context) -> bool {
-    static PREPARED: Once = Once::new();
-    // Without the question, a wait merely cannot be cut short.
-    PREPARED.call_once(|| drop(prepare_question()));
     let Some(question) = QUESTION.get() else { return false };
     let mut answer = Owned::empty(ffi::duckdb_destroy_value);
     let outcome =

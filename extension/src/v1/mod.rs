@@ -57,8 +57,11 @@ unsafe fn load(
         (*database, Connection::to(*database)?)
     };
     provide(|settings| Ok(Box::new(Database::open(settings)?)));
-    // Opening a database takes longer than a small query, so the first query is spared it.
+    // Opening a database and binding its first expression take longer than a small query, so the
+    // first query is spared them.
     workbench()?;
+    interrupt::prepare();
+    runtime::runtime()?;
     for function in functions::ALL {
         table_function::register(&connection, function)?;
     }

@@ -11,7 +11,7 @@ use crate::time::{Raw, RawTimes};
 /// A zone gets pure spans if it is one run, or its runs are this long on average.
 const ROWS_PER_RUN: usize = 64;
 /// A section closes once it has this many rows per distinct key; fewer where zones are shorter.
-const ROWS_PER_KEY: u64 = 256;
+const ROWS_PER_KEY: usize = 256;
 /// A section with fewer rows per distinct key than this does not list its keys.
 const FEWEST_ROWS_PER_KEY: usize = 16;
 
@@ -118,20 +118,27 @@ impl SummaryBuilder {
                 span.times.cover(Interval { min: time, max: time });
             }
         }
-        let per_key = ROWS_PER_KEY * u64::from(self.summary.zone_rows) / u64::from(Self::ZONE_ROWS);
-        let per_key = per_key.max(FEWEST_ROWS_PER_KEY as u64);
-        if self.section_rows.len() as u64 >= per_key * self.section.len() as u64 {
+        if self.section_rows.len() >= self.enough_rows_per_key() * self.section.len() {
             self.close_section();
         }
+    }
+
+    fn enough_rows_per_key(&self) -> usize {
+        let scaled = ROWS_PER_KEY * self.summary.zone_rows as usize / Self::ZONE_ROWS as usize;
+        scaled.max(FEWEST_ROWS_PER_KEY)
     }
 
     fn close_section(&mut self) {
         let section = std::mem::take(&mut self.section);
         let rows = std::mem::take(&mut self.section_rows);
         section.iter().filter_map(|span| span.key).for_each(|id| self.open[id as usize] = NO_KEY);
-        if section.len() * FEWEST_ROWS_PER_KEY > rows.len() {
-            let mut times = Interval::EMPTY;
-            section.iter().for_each(|span| times.cover(span.times));
+        let mut times = Interval::EMPTY;
+        section.iter().for_each(|span| times.cover(span.times));
+        let rows_per_key = rows.len().checked_div(section.len()).unwrap_or(usize::MAX);
+        if rows_per_key < FEWEST_ROWS_PER_KEY
+            || (rows_per_key < self.enough_rows_per_key()
+                && is_shuffled(&section, &rows, times, &self.summary))
+        {
             self.summary.spans.push(Span { key: None, rows, times, pure: false });
             return;
         }
@@ -150,6 +157,16 @@ impl SummaryBuilder {
         }
         *index
     }
+}
+
+/// Whether most keys are all over a section and most of its zones have nearly all its `times`.
+/// Listing its keys would then take much room and prune little.
+fn is_shuffled(section: &[Span], rows: &Range<u32>, times: Interval, summary: &Summary) -> bool {
+    let length = |times: Interval| times.max.saturating_sub(times.min);
+    let zones = &summary.zones[summary.zones_of(rows)];
+    let wide_zones = zones.iter().filter(|zone| length(**zone) > length(times) / 2).count();
+    let wide_spans = section.iter().filter(|span| span.rows.len() > rows.len() / 2).count();
+    wide_zones > zones.len() / 2 && wide_spans > section.len() / 2
 }
 
 fn is_float(events: &Events) -> bool {

@@ -6,7 +6,7 @@
 //!   reading their key columns.
 //! - Other zones are collected into *sections*, with one span per distinct key. A section closes
 //!   once it has many rows per key, which keeps a summary to about a thousandth of its data.
-//! - A section whose keys hardly repeat has one span for "any key".
+//! - A section whose keys hardly repeat, or that has many keys in no order at all, has one span for "any key".
 //!
 //! An [`Atlas`] joins the summaries of a right side and finds the rows that a chunk of probes can
 //! match. [`Summary::rows_within`] prunes a left side by a filter.
