@@ -12,7 +12,7 @@ import numpy as np
 
 from . import operators
 from .measure import Job
-from .tables import Table
+from .tables import Table, key_name
 from .workloads import Slice, Workload
 
 BUILT = Path(__file__).resolve().parents[1] / "build/release/lance_group.duckdb_extension"
@@ -91,12 +91,14 @@ def materialize(workload: Workload, folder: Path) -> Job:
     return {"kind": "sql", "setup": [f"LOAD {_text(EXTENSION)}"], "query": query}
 
 
-def duckdb(workload: Workload, folder: Path) -> list[Job]:
+def duckdb(workload: Workload, folder: Path, keys: range | None = None) -> list[Job]:
     """DuckDB's ASOF JOIN over Parquet. It has no tolerance, so the aggregates apply that."""
 
     def source(table: Table, margin: int) -> str:
         only = workload.only
         where = f" WHERE {_predicate(only, margin, 'TIMESTAMP_NS')}" if only else ""
+        if keys:
+            where = f" WHERE key BETWEEN '{key_name(keys[0])}' AND '{key_name(keys[-1])}'"
         return f"(FROM read_parquet({_text(table.path(folder, 'parquet'))}){where})"
 
     totals, joins = _sums(workload, workload.left, "l."), f"{source(workload.left, 0)} l"

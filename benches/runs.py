@@ -68,7 +68,9 @@ def expected_answer(workload: Workload, folder: Path) -> Any:
     (job,) = jobs.duckdb(workload, folder)
     path = folder / "answers" / f"{hashlib.sha256(job['query'].encode()).hexdigest()[:16]}.json"
     if not path.exists():
-        answer = run_job(job)[1]
+        parts = [jobs.duckdb(workload, folder, keys)[0] for keys in workload.key_ranges]
+        answers = [run_job(part)[1] for part in parts or [job]]
+        answer = [sum(totals) for totals in zip(*answers, strict=True)] if parts else answers[0]
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(answer))
     return json.loads(path.read_text())

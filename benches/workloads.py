@@ -57,6 +57,8 @@ class Workload:
     settings: tuple[str, ...] = ()
     # Whether the other engines are timed too. Our answer is checked either way.
     peers: bool = True
+    # Where the expected answer takes too much memory at once: the keys to add it up from.
+    key_ranges: tuple[range, ...] = ()
 
 
 def _faster(times: float, megabytes: int) -> tuple[Target, ...]:
@@ -201,6 +203,7 @@ _ALL = [
         (Table("imu_tenfold", tables.recordings(1_000, hertz=200), values=6),),
         tolerance=5 * MILLISECOND,
         targets=(Target("seconds", 12, "robot"), Target("peak_bytes", 1.5, "robot")),
+        key_ranges=tuple(range(first, first + 100) for first in range(0, 1_000, 100)),
         peers=False,
     ),
 ]
