@@ -19,6 +19,8 @@ pub struct Context {
     pub namespace: Option<String>,
     /// How a REST catalog is called: `header.<name>`, `timeout`, `delimiter` and `tls.*`.
     pub namespace_options: HashMap<String, String>,
+    /// The threads and memory for work that is given none of its own, such as summarizing.
+    pub resources: crate::Resources,
 }
 
 impl Context {

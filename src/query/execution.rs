@@ -7,7 +7,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::RecordBatch;
@@ -49,7 +49,11 @@ pub struct Resources {
 impl Default for Resources {
     /// Every core, and 4 GiB.
     fn default() -> Self {
-        Self { threads: std::thread::available_parallelism().map_or(1, usize::from), memory_limit: 4 << 30 }
+        // Asking reads several files of the control group.
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        Self {
+            threads: *CORES, memory_limit: 4 << 30 }
     }
 }
 

@@ -209,13 +209,12 @@ pub(crate) async fn changed_sides(
     group: &LanceGroup,
     previous: Option<&LanceGroup>,
 ) -> Vec<(Arc<Reader>, EventColumns)> {
-    let same_pin =
-        |name: &str| previous.is_some_and(|old| old.member(name).ok() == group.member(name).ok());
+    let same = |name: &str| {
+        previous.is_some_and(|old| old.manifest().get(name) == group.manifest().get(name))
+    };
     let mut routes = Vec::new();
     for relationship in group.relationships() {
-        let same = previous
-            .is_some_and(|old| old.relationship(&relationship.name).ok() == Some(relationship));
-        if !(same && same_pin(&relationship.left) && same_pin(&relationship.right)) {
+        if !(same(&relationship.name) && same(&relationship.left) && same(&relationship.right)) {
             routes.extend(Route::relationship(relationship));
         }
     }
@@ -223,8 +222,7 @@ pub(crate) async fn changed_sides(
     for view in group.views().filter(|view| {
         view.options != JoinOptions::default() || view.kind == View::TEMPORAL_RESAMPLE
     }) {
-        let same = previous.is_some_and(|old| old.view(&view.name).ok() == Some(view));
-        if !(same && view.member_names().all(same_pin)) {
+        if !(same(&view.name) && view.member_names().all(same)) {
             routes.extend(Route::view(group, view));
         }
     }

@@ -91,7 +91,7 @@ impl Plan {
     /// All columns, in the base member's order.
     pub async fn stream(&self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let all: Vec<usize> = (0..self.bound.outputs.len()).collect();
-        let cursor = self.execute(&all, Resources::default()).await?.cursor();
+        let cursor = self.execute(&all, self.bound.group.context().resources).await?.cursor();
         let next = |mut cursor: super::Cursor| async {
             Ok(cursor.next().await?.map(|batch| (batch, cursor)))
         };

@@ -22,7 +22,7 @@ use super::route::{Link, Route};
 use super::sieve;
 use crate::options::{ResampleOptions, Value};
 use crate::read::{Column, Input, pieces};
-use crate::{Error, LanceGroup, Relationship, Resources, Result, View, summary};
+use crate::{Error, LanceGroup, Relationship, Result, View, summary};
 
 /// More than this is taken for a stray time or a wrong unit.
 const MOST_TICKS: i128 = 10_000_000_000;
@@ -134,7 +134,7 @@ impl Resampled {
         else {
             return Ok(());
         };
-        let (member, columns, threads) = (&bound.base, &asof.right, Resources::default().threads);
+        let (member, columns, threads) = (&bound.base, &asof.right, bound.group.context().resources.threads);
         let filter = bound.filter.take().map(Arc::new);
         let summaries = match &filter {
             Some(filter) => sieve::summaries(filter, member, columns).await?,

@@ -95,7 +95,7 @@ impl Route {
             let links = |r: &&Relationship| r.right == *member && placed.contains(&r.left.as_str());
             let mut candidates: Vec<_> = unused.extract_if(.., |r| links(&&**r)).collect();
             if candidates.is_empty() {
-                candidates = group.relationships().filter(|r| is_join(r)).filter(links).collect();
+                candidates = group.relationships_to(member).filter(|r| is_join(r)).filter(links).collect();
             }
             let [relationship] = candidates[..] else {
                 return Err(no_single_link(group, &object(), member, &placed, &candidates));
@@ -145,7 +145,7 @@ fn between(
     given: &JoinOptions,
 ) -> Result<Relationship> {
     let from = |a: &str, b: &str| -> Vec<&Relationship> {
-        group.relationships().filter(|r| is_join(r) && r.left == a && r.right == b).collect()
+        group.relationships_to(b).filter(|r| is_join(r) && r.left == a).collect()
     };
     let candidates = from(left, right);
     let Some(&first) = candidates.first() else {

@@ -92,7 +92,7 @@ async fn store(
     }
     let fragments = reader.dataset().fragments().iter().enumerate();
     let known = fragments.filter_map(|(index, f)| Some((index, earlier.remove(&file::signature(f))?)));
-    let (known, workers) = (known.collect(), crate::Resources::default().threads);
+    let (known, workers) = (known.collect(), group.context().resources.threads);
     let summaries = compute(reader, columns, SummaryBuilder::ZONE_ROWS, known, workers).await?;
     file::write(group, reader.dataset(), columns, &summaries).await
 }

@@ -61,6 +61,7 @@ impl Host {
         Ok(Context {
             storage_options: self.storage_options.pairs(STORAGE_OPTIONS.name)?,
             access: self.access.clone(),
+            resources: self.resources,
             namespace: self.namespace.clone(),
             namespace_options: self.namespace_options.pairs(NAMESPACE_OPTIONS.name)?,
         })
