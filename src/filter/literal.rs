@@ -42,7 +42,11 @@ impl Literal {
                 }
                 _ => None,
             },
-            Expr::BinaryOp { left, op: op @ (BinaryOperator::Plus | BinaryOperator::Minus), right } => {
+            Expr::BinaryOp {
+                left,
+                op: op @ (BinaryOperator::Plus | BinaryOperator::Minus),
+                right,
+            } => {
                 let sign = if *op == BinaryOperator::Plus { 1 } else { -1 };
                 let Self::Interval(length) = Self::of(right)? else { return None };
                 let Self::Instant(start) = Self::of(left)? else { return None };

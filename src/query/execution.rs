@@ -7,8 +7,8 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -52,8 +52,7 @@ impl Default for Resources {
         // Asking reads several files of the control group.
         static CORES: LazyLock<usize> =
             LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Self {
-            threads: *CORES, memory_limit: 4 << 30 }
+        Self { threads: *CORES, memory_limit: 4 << 30 }
     }
 }
 
@@ -117,7 +116,11 @@ struct Shared {
 pub struct Execution(Arc<Shared>);
 
 impl Execution {
-    pub(super) async fn start(plan: &Plan, projection: &[usize], resources: Resources) -> Result<Self> {
+    pub(super) async fn start(
+        plan: &Plan,
+        projection: &[usize],
+        resources: Resources,
+    ) -> Result<Self> {
         let bound = plan.bound.clone();
         let schema = Arc::new(bound.schema.project(projection)?);
         let outputs: Vec<Output> = projection.iter().map(|&at| bound.outputs[at].clone()).collect();
@@ -137,12 +140,14 @@ impl Execution {
         let per_thread = (budget / threads as u64).min(2 * MOST_BATCH_BYTES);
         let block_rows = plan.grain.unwrap_or_else(|| {
             let matching = RIGHT_ROWS_PER_BLOCK.saturating_mul(bound.rows()) / longest.max(1);
-            let rows = matching.min(per_thread / row_bytes).clamp(FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS);
+            let rows =
+                matching.min(per_thread / row_bytes).clamp(FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS);
             if rows > BLOCK_STEP { rows - rows % BLOCK_STEP } else { rows }
         });
         let blocks = cut(plan.candidates(), block_rows);
         let copies = bound.joins.iter().filter_map(|join| join.offsets()).max().unwrap_or(1) as u64;
-        let most_blocks = ((budget / row_bytes).min(MOST_CHUNK_ROWS / copies) / block_rows).max(1) as usize;
+        let most_blocks =
+            ((budget / row_bytes).min(MOST_CHUNK_ROWS / copies) / block_rows).max(1) as usize;
         let sizes = Sizes {
             threads,
             blocks: blocks.len(),
@@ -160,9 +165,19 @@ impl Execution {
                 foreign.lookup(&join.right, &sizes).await?;
             }
         }
-        let queue = Queue { blocks, pieces: VecDeque::new(), chunk_blocks: 1, settled: !joined.contains(&true) };
+        let queue = Queue {
+            blocks,
+            pieces: VecDeque::new(),
+            chunk_blocks: 1,
+            settled: !joined.contains(&true),
+        };
         let job = Job { bound, schema, outputs, joined, sizes };
-        Ok(Self(Arc::new(Shared { job, queue: Mutex::new(queue), cursors: AtomicUsize::new(0), emitted: AtomicUsize::new(0) })))
+        Ok(Self(Arc::new(Shared {
+            job,
+            queue: Mutex::new(queue),
+            cursors: AtomicUsize::new(0),
+            emitted: AtomicUsize::new(0),
+        })))
     }
 
     /// How many cursors can be kept busy.
@@ -187,11 +202,17 @@ impl Execution {
 }
 
 /// The memory that one base row takes while its chunk is matched.
-async fn row_bytes(bound: &Bound, outputs: &[Output], joined: &[bool], threads: usize) -> Result<u64> {
+async fn row_bytes(
+    bound: &Bound,
+    outputs: &[Output],
+    joined: &[bool],
+    threads: usize,
+) -> Result<u64> {
     let both_ways = |method: &Method| matches!(method, Method::AsOf(asof) if asof.rule.direction == Direction::Nearest);
     let sides = if bound.joins.iter().any(|join| both_ways(&join.method)) { 2 } else { 1 };
     let joins = joined.iter().filter(|joined| **joined).count() as u64;
-    let mut bytes = PROBE_BYTES + CANDIDATE_BYTES * sides * threads as u64 + joins * size_of::<u64>() as u64;
+    let mut bytes =
+        PROBE_BYTES + CANDIDATE_BYTES * sides * threads as u64 + joins * size_of::<u64>() as u64;
     for output in outputs.iter().filter(|output| output.source > 0 && !output.column.has_blobs) {
         let width = bound.reader(output.source).width(&output.column, 0..1).await?;
         bytes += if width < WIDE_BYTES { width } else { 0 };
@@ -284,7 +305,8 @@ impl Cursor {
                     None => shared.lock().await,
                 };
                 // A chunk that needs most of the right side will go on needing it.
-                let larger = if share > 0.5 { sizes.most_blocks } else { sizes.most_blocks.min(4 * size) };
+                let larger =
+                    if share > 0.5 { sizes.most_blocks } else { sizes.most_blocks.min(4 * size) };
                 queue.chunk_blocks = queue.chunk_blocks.max(larger);
                 queue.settled = false;
                 if first + size + queue.blocks.len() == sizes.blocks {
@@ -298,8 +320,11 @@ impl Cursor {
             if let Outcome::Matched(chunk) = outcome {
                 emitted.fetch_add(size - chunk.blocks.len(), Ordering::Relaxed);
                 let chunk = Arc::new(chunk);
-                let pieces = (0..chunk.blocks.len())
-                    .map(|block| Piece { chunk: chunk.clone(), block, number: (first + block) as u64 });
+                let pieces = (0..chunk.blocks.len()).map(|block| Piece {
+                    chunk: chunk.clone(),
+                    block,
+                    number: (first + block) as u64,
+                });
                 match held {
                     Some(mut queue) => {
                         queue.pieces.extend(pieces);

@@ -134,7 +134,8 @@ impl Resampled {
         else {
             return Ok(());
         };
-        let (member, columns, threads) = (&bound.base, &asof.right, bound.group.context().resources.threads);
+        let (member, columns, threads) =
+            (&bound.base, &asof.right, bound.group.context().resources.threads);
         let filter = bound.filter.take().map(Arc::new);
         let summaries = match &filter {
             Some(filter) => sieve::summaries(filter, member, columns).await?,

@@ -95,7 +95,8 @@ impl Route {
             let links = |r: &&Relationship| r.right == *member && placed.contains(&r.left.as_str());
             let mut candidates: Vec<_> = unused.extract_if(.., |r| links(&&**r)).collect();
             if candidates.is_empty() {
-                candidates = group.relationships_to(member).filter(|r| is_join(r)).filter(links).collect();
+                candidates =
+                    group.relationships_to(member).filter(|r| is_join(r)).filter(links).collect();
             }
             let [relationship] = candidates[..] else {
                 return Err(no_single_link(group, &object(), member, &placed, &candidates));

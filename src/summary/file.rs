@@ -23,7 +23,8 @@ fn identity(dataset: &Dataset, columns: &EventColumns) -> String {
     let transaction = manifest.transaction_file.as_deref().unwrap_or_default();
     let field = |id| dataset.schema().field_by_id(id).map(|field| field.logical_type.to_string());
     let inputs = columns.inputs().map(|input| (input.field_id, field(input.field_id)));
-    let inputs: Vec<_> = inputs.map(|(id, kind)| format!("{id}:{}", kind.unwrap_or_default())).collect();
+    let inputs: Vec<_> =
+        inputs.map(|(id, kind)| format!("{id}:{}", kind.unwrap_or_default())).collect();
     let (version, nanos) = (manifest.version, manifest.timestamp_nanos);
     format!("{FORMAT}\n{version} {nanos} {transaction}\n{}", inputs.join(" "))
 }

@@ -91,7 +91,8 @@ async fn store(
         earlier.extend(file::read(group, &dataset, columns).await.unwrap_or_default());
     }
     let fragments = reader.dataset().fragments().iter().enumerate();
-    let known = fragments.filter_map(|(index, f)| Some((index, earlier.remove(&file::signature(f))?)));
+    let known =
+        fragments.filter_map(|(index, f)| Some((index, earlier.remove(&file::signature(f))?)));
     let (known, workers) = (known.collect(), group.context().resources.threads);
     let summaries = compute(reader, columns, SummaryBuilder::ZONE_ROWS, known, workers).await?;
     file::write(group, reader.dataset(), columns, &summaries).await

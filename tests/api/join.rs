@@ -63,7 +63,8 @@ impl Choice {
         let candidates = right.iter().zip(0_i64..).filter_map(|(row, position)| {
             let lag = at - row.time?;
             let allowed = (!self.keyed || (left.key.is_some() && left.key == row.key))
-                && !(self.direction == "backward" && lag < 0 || self.direction == "forward" && lag > 0)
+                && !(self.direction == "backward" && lag < 0
+                    || self.direction == "forward" && lag > 0)
                 && (self.exact || lag != 0)
                 && self.tolerance.is_none_or(|tolerance| lag.abs() <= tolerance);
             allowed.then_some(((lag.abs(), -sign * lag, sign * position), *row))
@@ -84,7 +85,8 @@ async fn member(folder: &Folder, name: &str, rng: &mut StdRng) -> Vec<Row> {
     let versions = [LanceFileVersion::V2_0, LanceFileVersion::V2_1, LanceFileVersion::V2_2];
     let nulls = *[0.0, 0.1].choose(rng).unwrap();
     let mut value = |limit: i64| (!rng.random_bool(nulls)).then(|| rng.random_range(0..limit));
-    let mut rows: Vec<_> = (0..count).map(|id| Row { id, key: value(keys), time: value(300) }).collect();
+    let mut rows: Vec<_> =
+        (0..count).map(|id| Row { id, key: value(keys), time: value(300) }).collect();
     match rng.random_range(0..4) {
         0 => {}
         1 => rows.sort_by_key(|row| row.time),
@@ -122,9 +124,15 @@ async fn run(plan: &Plan, resources: Resources, cursors: usize) -> Vec<[Option<i
             assert!(batch.num_rows() > 0);
             rows.extend((0..batch.num_rows()).map(|row| {
                 [0, 2, 4].map(|at| {
-                    let (ids, wide) = (batch.column(at).as_primitive::<Int64Type>(), batch.column(at + 1).as_string::<i32>());
+                    let (ids, wide) = (
+                        batch.column(at).as_primitive::<Int64Type>(),
+                        batch.column(at + 1).as_string::<i32>(),
+                    );
                     let id = ids.is_valid(row).then(|| ids.value(row));
-                    assert_eq!(wide.is_valid(row).then(|| wide.value(row)), id.map(payload).as_deref());
+                    assert_eq!(
+                        wide.is_valid(row).then(|| wide.value(row)),
+                        id.map(payload).as_deref()
+                    );
                     id
                 })
             }));
@@ -139,8 +147,12 @@ type Filter = (&'static str, fn(&Row) -> bool);
 
 const FILTERS: &[Filter] = &[
     ("timestamp >= 0 OR timestamp IS NULL", |_| true),
-    ("key = 'k0' AND timestamp BETWEEN 50 AND 199.5", |r| r.key == Some(0) && r.time.is_some_and(|t| (50..200).contains(&t))),
-    ("NOT (\"key\" IN ('k1', 'k2') OR 100 > timestamp)", |r| r.key.is_some_and(|k| k != 1 && k != 2) && r.time >= Some(100)),
+    ("key = 'k0' AND timestamp BETWEEN 50 AND 199.5", |r| {
+        r.key == Some(0) && r.time.is_some_and(|t| (50..200).contains(&t))
+    }),
+    ("NOT (\"key\" IN ('k1', 'k2') OR 100 > timestamp)", |r| {
+        r.key.is_some_and(|k| k != 1 && k != 2) && r.time >= Some(100)
+    }),
     ("id % 3 = 1 AND timestamp <> 7", |r| r.id % 3 == 1 && r.time.is_some_and(|t| t != 7)),
 ];
 
@@ -157,10 +169,12 @@ async fn views_equal_the_naive_join() {
         let edit = edit
             .add_relationship(first.relationship("a", "b").unwrap())
             .add_relationship(second.relationship(if chained { "b" } else { "a" }, "c").unwrap());
-        let query = edit.commit().await.unwrap().group.align().base("a").with("b").with("c").query();
+        let query =
+            edit.commit().await.unwrap().group.align().base("a").with("b").with("c").query();
 
         for filter in [None, FILTERS.choose(rng)] {
-            let passing = members[0].iter().filter(|row| filter.is_none_or(|(_, passes)| passes(row)));
+            let passing =
+                members[0].iter().filter(|row| filter.is_none_or(|(_, passes)| passes(row)));
             let joined = passing.filter_map(|&a| {
                 let b = first.naive(Some(a), &members[1]);
                 let c = second.naive(if chained { b } else { Some(a) }, &members[2]);

@@ -41,7 +41,8 @@ async fn slice(group: &LanceGroup, key: i64) -> (u64, Vec<Option<i64>>) {
     let plan = group.read_view("aligned").filter(&filter).plan().await.unwrap();
     let mut lags = Vec::new();
     for batch in plan.collect().await.unwrap() {
-        let [left, right] = ["timestamp", "imu_timestamp"].map(|name| batch[name].as_primitive::<Int64Type>());
+        let [left, right] =
+            ["timestamp", "imu_timestamp"].map(|name| batch[name].as_primitive::<Int64Type>());
         lags.extend(left.iter().zip(right).map(|(left, right)| Some(left? - right?)));
     }
     (plan.row_estimate(), lags)
@@ -89,7 +90,9 @@ async fn a_new_pin_reads_only_its_new_fragments() {
     fs::rename(&aside, &first).unwrap();
 
     assert_eq!(files(&folder).len(), 4);
-    for (group, key, lags) in [(&new, 1, vec![Some(7); 3]), (&new, 6, vec![Some(3); 3]), (&old, 6, vec![])] {
+    for (group, key, lags) in
+        [(&new, 1, vec![Some(7); 3]), (&new, 6, vec![Some(3); 3]), (&old, 6, vec![])]
+    {
         let (estimate, found) = slice(group, key).await;
         assert!(estimate < ROWS as u64 / 4);
         assert_eq!(found, lags);
