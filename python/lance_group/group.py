@@ -138,6 +138,14 @@ class Group(Changes):
         """Joins two members, by a `relationship`, by `options` alone, or by both."""
         return self._rows("asof_join", left=left, right=right, **options)
 
+    def resample(self, member: str, **options: Option) -> Rows:
+        """A member on a regular grid of times, given by `every` or `rate`."""
+        return self._rows("resample", member=member, **options)
+
+    def window(self, left: str | None = None, right: str | None = None, **options: Option) -> Rows:
+        """Each left row with `aggregates` of the right rows from `before` it to `after` it."""
+        return self._rows("window", left=left, right=right, **options)
+
     def edit(self, **commit: Unpack[CommitOptions]) -> Edit:
         """Collects several changes, to be committed as one version."""
         return Edit(lambda steps: self._commit(steps, commit).version)

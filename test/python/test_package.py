@@ -177,6 +177,15 @@ def test_to_lance(large, tmp_path):
         rows.select("n").to_lance(tmp_path / "some")
 
 
+def test_resampled_and_windowed_rows_can_be_taken(group):
+    group.write_member("r", {"timestamp": [0, 25, 50], "x": [0.0, 50.0, 0.0]})
+    ticks = group.resample("r", every=10, method="linear")
+    assert ticks.to_table()["x"].to_pylist() == [0, 20, 40, 40, 20, 0]
+    assert ticks.take([4, 2])["timestamp"].to_pylist() == [40, 20]
+    windows = group.window("r", "r", before=25, after=0, aggregates=["count(*)"])
+    assert windows.take([2, 0])["r_count"].to_pylist() == [2, 1]
+
+
 def test_many_groups(group, tmp_path):
     lance_group.create_group(tmp_path / "h").write_member("a", {"x": [3]})
     rows = lance_group.open_groups(tmp_path / "*").scan("a", filter="x > 1")
