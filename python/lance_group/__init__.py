@@ -13,6 +13,7 @@ from .errors import (
 )
 from .group import Group, create_group, open_group
 from .many import Groups, list_groups, open_groups
+from .report import Report
 from .robotics import ingest
 from .rows import Rows
 
@@ -25,6 +26,7 @@ __all__ = [
     "LanceGroupError",
     "LimitError",
     "NotFoundError",
+    "Report",
     "Rows",
     "StorageError",
     "__version__",

@@ -14,6 +14,7 @@ from ._session import Session, Settings
 from ._values import Option, Place, named
 from .connection import connect
 from .edit import Changes, CommitOptions, Edit, Step
+from .report import Report
 from .rows import Rows
 
 if TYPE_CHECKING:
@@ -146,6 +147,10 @@ class Group(Changes):
         """Each left row with `aggregates` of the right rows from `before` it to `after` it."""
         return self._rows("window", left=left, right=right, **options)
 
+    def report(self, relationship: str, **options: Option) -> Report:
+        """Measures how well a relationship matches, per key."""
+        return Report(relationship, self._listing("report", relationship=relationship, **options))
+
     def edit(self, **commit: Unpack[CommitOptions]) -> Edit:
         """Collects several changes, to be committed as one version."""
         return Edit(lambda steps: self._commit(steps, commit).version)
@@ -162,6 +167,10 @@ class Group(Changes):
         # The import borrows DuckDB's readers, which loading the extension makes known.
         connect().close()
         return self._act("import", f"Importing {name}", progress, name=name, files=files, **options)
+
+    def materialize(self, view: str, *, progress: bool | None = None, **options: Option) -> Self:
+        """Writes a view as a Lance dataset, which reads of the view use while it is fresh."""
+        return self._act("materialize", f"Materializing {view}", progress, view=view, **options)
 
     def tag(self, name: str, *, version: int | None = None) -> Self:
         """Names this version, or another. A tagged version never expires."""

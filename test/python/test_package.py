@@ -1,5 +1,6 @@
 """The Python package: reads, commits, errors, and how it behaves in a process."""
 
+import io
 import multiprocessing
 import pickle
 import re
@@ -184,6 +185,16 @@ def test_resampled_and_windowed_rows_can_be_taken(group):
     assert ticks.take([4, 2])["timestamp"].to_pylist() == [40, 20]
     windows = group.window("r", "r", before=25, after=0, aggregates=["count(*)"])
     assert windows.take([2, 0])["r_count"].to_pylist() == [2, 1]
+
+
+def test_report_and_materialize(group):
+    group.write_member("l", {"<k>$": ["$a_$"] * 2, "timestamp": [1, 9]})
+    group.add_relationship("$x_$", "l", "l", by="<k>$").add_view("v", "a")
+    report = group.report("$x_$")
+    assert pa.table(report)["matched"].to_pylist() == [2]
+    assert "&lt;k&gt;" in report._repr_html_()
+    report.plot().savefig(io.BytesIO())
+    assert group.materialize("v").views()["materialized_version"].to_pylist() == [1]
 
 
 def test_many_groups(group, tmp_path):
