@@ -16,7 +16,8 @@ mod text;
 
 use std::ops::Range;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::compute::take;
 use arrow::datatypes::DataType;
 use lance_encoding::decoder::{PageEncoding, PageInfo};
 use lance_encoding::format::metadata::compressive_encoding::Compression;
@@ -128,12 +129,14 @@ impl<'a> Page<'a> {
     }
 
     /// The values of `rows`, ordered and disjoint ranges that are not empty, out of the `buffers`
-    /// that were read for [`Index::requests`].
+    /// that were read for [`Index::requests`]. With `picks`, whose values (those under NULLs too)
+    /// never decrease, only the values at those places among `rows`.
     pub fn decode(
         &self,
         index: &Index,
         rows: &[Range<u64>],
         buffers: &[impl AsRef<[u8]>],
+        picks: Option<&UInt32Array>,
     ) -> Result<ArrayRef> {
         let mut parts = Vec::new();
         let (runs, mut at) = (index.runs(rows), 0);
@@ -154,14 +157,19 @@ impl<'a> Page<'a> {
                 });
             }
         }
-        match self.codec {
-            Codec::Flat(bytes) => numbers::flat(&parts, bytes, self.data_type),
-            Codec::Packed(1) => numbers::packed::<u8>(&parts, self.data_type),
-            Codec::Packed(2) => numbers::packed::<u16>(&parts, self.data_type),
-            Codec::Packed(4) => numbers::packed::<u32>(&parts, self.data_type),
-            Codec::Packed(_) => numbers::packed::<u64>(&parts, self.data_type),
-            Codec::Text(symbols) => text::dictionary(&parts, symbols),
-        }
+        self.decode_parts(&parts, picks)
+    }
+
+    fn decode_parts(&self, parts: &[Part], picks: Option<&UInt32Array>) -> Result<ArrayRef> {
+        let all = match self.codec {
+            Codec::Packed(1) => return numbers::packed::<u8>(parts, picks, self.data_type),
+            Codec::Packed(2) => return numbers::packed::<u16>(parts, picks, self.data_type),
+            Codec::Packed(4) => return numbers::packed::<u32>(parts, picks, self.data_type),
+            Codec::Packed(_) => return numbers::packed::<u64>(parts, picks, self.data_type),
+            Codec::Flat(bytes) => numbers::flat(parts, bytes, self.data_type)?,
+            Codec::Text(symbols) => text::dictionary(parts, symbols)?,
+        };
+        Ok(picks.map(|picks| take(&all, picks, None)).transpose()?.unwrap_or(all))
     }
 
     fn buffer(&self, index: usize) -> Range<u64> {

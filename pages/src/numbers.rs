@@ -1,12 +1,12 @@
 //! Values of a fixed width.
 
-use std::mem::MaybeUninit;
+use std::borrow::Cow;
 
-use arrow::array::{ArrayData, ArrayRef, make_array};
-use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::array::{Array, ArrayData, ArrayRef, UInt32Array, make_array};
+use arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use bytemuck::Pod;
-use lance_bitpacking::BitPackingUninit;
+use lance_bitpacking::BitPacking;
 
 use crate::{Error, Part, Result, count};
 
@@ -19,50 +19,69 @@ pub(crate) fn flat(parts: &[Part], width: usize, data_type: &DataType) -> Result
         let bytes = part.payload.get(part.rows.start * width..part.rows.end * width);
         values.extend_from_slice(bytes.ok_or(Error::Damaged("a block has too few values"))?);
     }
-    array(values.into(), count(parts), data_type)
+    array(values.into(), count(parts), None, data_type)
 }
 
-pub(crate) fn packed<T>(parts: &[Part], data_type: &DataType) -> Result<ArrayRef>
+pub(crate) fn packed<T>(
+    parts: &[Part],
+    picks: Option<&UInt32Array>,
+    data_type: &DataType,
+) -> Result<ArrayRef>
 where
-    T: ArrowNativeType + BitPackingUninit + Pod,
+    T: ArrowNativeType + BitPacking + Pod,
 {
-    // The spare room lets a block be unpacked in place even if only some of it is wanted.
-    let mut values = Vec::<T>::with_capacity(count(parts) + PACKED_VALUES);
-    let mut aligned = Vec::<T>::new();
+    let mut block = [T::default(); PACKED_VALUES];
+    let mut values = Vec::<T>::with_capacity(picks.map_or_else(|| count(parts), Array::len));
+    let (mut waiting, mut first) = (picks.map(|picks| &picks.values()[..]), 0);
     for part in parts {
-        let words = match bytemuck::try_cast_slice(part.payload) {
-            Ok(words) => words,
-            Err(_) => {
-                aligned.clear();
-                let words = part.payload.chunks_exact(size_of::<T>());
-                aligned.extend(words.map(bytemuck::pod_read_unaligned::<T>));
-                &aligned[..]
+        unpack(part, &mut block)?;
+        // Picking while the block is in the nearest cache spares writing out the rest.
+        let rows = &block[part.rows.clone()];
+        match &mut waiting {
+            None => values.extend_from_slice(rows),
+            Some(waiting) => {
+                let end = first + rows.len();
+                let near = &waiting[..waiting.len().min(PACKED_VALUES)];
+                let mut due = near.partition_point(|&pick| (pick as usize) < end);
+                if due == near.len() {
+                    due = waiting.partition_point(|&pick| (pick as usize) < end);
+                }
+                values.extend(waiting[..due].iter().map(|&pick| rows[pick as usize - first]));
+                (*waiting, first) = (&waiting[due..], end);
             }
-        };
-        let word_bits = 8 * size_of::<T>();
-        let sound = |(bits, packed): &(&T, &[T])| {
-            bits.as_usize() <= word_bits
-                && packed.len() == bits.as_usize() * PACKED_VALUES / word_bits
-                && part.values <= PACKED_VALUES
-        };
-        let block = words.split_first().filter(sound);
-        let (bits, packed) = block.ok_or(Error::Damaged("a packed block has the wrong size"))?;
-
-        let before = values.len();
-        let room: &mut [MaybeUninit<T>] = &mut values.spare_capacity_mut()[..PACKED_VALUES];
-        // SAFETY: `sound` checked the bit width and the length of `packed`, and `room` holds 1,024
-        // values, all of which the call writes. The wanted ones are among them.
-        unsafe {
-            T::unchecked_unpack_uninit(bits.as_usize(), packed, room);
-            if part.rows.start > 0 {
-                room.copy_within(part.rows.clone(), 0);
-            }
-            values.set_len(before + part.rows.len());
         }
     }
-    array(Buffer::from_vec(values), count(parts), data_type)
+    let (length, nulls) = (values.len(), picks.and_then(|picks| picks.nulls().cloned()));
+    array(Buffer::from_vec(values), length, nulls, data_type)
 }
 
-fn array(values: Buffer, length: usize, data_type: &DataType) -> Result<ArrayRef> {
-    Ok(make_array(ArrayData::builder(data_type.clone()).len(length).add_buffer(values).build()?))
+fn unpack<T>(part: &Part, block: &mut [T; PACKED_VALUES]) -> Result<()>
+where
+    T: ArrowNativeType + BitPacking + Pod,
+{
+    let words: Cow<[T]> = bytemuck::try_cast_slice(part.payload).map_or_else(
+        |_| part.payload.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect(),
+        Cow::Borrowed,
+    );
+    let word_bits = 8 * size_of::<T>();
+    let sound = |(bits, packed): &(&T, &[T])| {
+        bits.as_usize() <= word_bits
+            && packed.len() == bits.as_usize() * PACKED_VALUES / word_bits
+            && part.values <= PACKED_VALUES
+    };
+    let found = words.split_first().filter(sound);
+    let (bits, packed) = found.ok_or(Error::Damaged("a packed block has the wrong size"))?;
+    // SAFETY: `sound` checked the bit width and the length of `packed`; `block` holds 1,024 values.
+    unsafe { T::unchecked_unpack(bits.as_usize(), packed, block) };
+    Ok(())
+}
+
+fn array(
+    values: Buffer,
+    length: usize,
+    nulls: Option<NullBuffer>,
+    data_type: &DataType,
+) -> Result<ArrayRef> {
+    let data = ArrayData::builder(data_type.clone()).len(length).add_buffer(values).nulls(nulls);
+    Ok(make_array(data.build()?))
 }

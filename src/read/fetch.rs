@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, UInt64Type};
 use futures::FutureExt;
 use futures::future::try_join_all;
-use lance_temporal::gather::{Gather, Gathered};
+use lance_temporal::gather::{Gather, Gathered, Read};
 
 use super::{Column, Input, Reader, concatenated, fold_in_parallel};
 use crate::{Result, ResultExt};
@@ -43,9 +43,7 @@ impl Reader {
             async move {
                 let (reader, columns, gather) = &*job;
                 let read = &gather.reads[index];
-                let pick = |column| async move {
-                    Result::<_>::Ok(read.pick(&reader.read(column, &read.rows).await?)?)
-                };
+                let pick = |column| reader.pick(column, read);
                 done.push((
                     index,
                     try_join_all(columns.iter().map(AsRef::as_ref).map(pick)).await?,
@@ -79,6 +77,19 @@ impl Reader {
         let gathered = self.fetch(columns, size_of::<u64>() as u64, positions, workers).await?;
         let values = gathered.iter().zip(inputs);
         values.map(|(column, input)| input.extract(column.slice(0..positions.len())?)).collect()
+    }
+
+    /// The values that `read` wants of `column`.
+    async fn pick(&self, column: &Column, read: &Read) -> Result<ArrayRef> {
+        if let (Some(picks), [(index, rows)]) =
+            (read.ordered_picks(), &self.by_fragment(&read.rows)[..])
+        {
+            let picked = self.fragment(*index).pick(self, column, rows, picks).await;
+            if let Some(values) = picked.context(|| self.reading(column))? {
+                return Ok(values);
+            }
+        }
+        Ok(read.pick(&self.read(column, &read.rows).await?)?)
     }
 
     /// The size of the blobs at each of `positions`.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, make_array};
+use arrow::array::{ArrayRef, AsArray, UInt32Array, make_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use futures::{FutureExt, StreamExt};
@@ -148,7 +148,7 @@ impl DataFile {
             }
             let plain = Page::new(page, column.field.data_type());
             arrays.push(match plain.filter(|_| compact || !column.is_plain_text()) {
-                Some(plain) => self.decode_plain(plain, cell, all.start, &rows).await?,
+                Some(plain) => self.decode_plain(plain, cell, all.start, &rows, None).await?,
                 None => match self.decode_coded(column, page, &rows).await {
                     Some(coded) if compact => coded,
                     Some(coded) => expanded(&coded, column.field.data_type())?,
@@ -159,6 +159,27 @@ impl DataFile {
         column.concatenated(arrays)
     }
 
+    /// The values at the ordered `picks` among `rows`, if those all lie in one plain page of numbers.
+    pub async fn pick(
+        &self,
+        column: &Column,
+        rows: &[Range<u64>],
+        picks: &UInt32Array,
+    ) -> Option<Result<ArrayRef>> {
+        let data_type = Some(column.field.data_type()).filter(|it| it.is_primitive())?;
+        let index = *self.column_indices.get(&(column.stored.fields[0].id as u32))? as usize;
+        let (wanted, mut start) = (rows.first()?.start..rows.last()?.end, 0);
+        let pages = self.metadata.column_infos[index].page_infos.iter();
+        for (page, cell) in pages.zip(&self.indexes[index]) {
+            if start <= wanted.start && wanted.end <= start + page.num_rows {
+                let plain = Page::new(page, data_type)?;
+                return Some(self.decode_plain(plain, cell, start, rows, Some(picks)).await);
+            }
+            start += page.num_rows;
+        }
+        None
+    }
+
     /// Decodes `rows` of a page that starts at row `first`.
     async fn decode_plain(
         &self,
@@ -166,6 +187,7 @@ impl DataFile {
         index: &OnceCell<Index>,
         first: u64,
         rows: &[Range<u64>],
+        picks: Option<&UInt32Array>,
     ) -> Result<ArrayRef> {
         let load = || async {
             Result::<_>::Ok(page.index(&self.io.submit_single(page.index_bytes(), first).await?)?)
@@ -173,7 +195,7 @@ impl DataFile {
         let index = index.get_or_try_init(load).await?;
         let rows: Vec<_> = rows.iter().map(|rows| rows.start - first..rows.end - first).collect();
         let buffers = self.io.submit_request(index.requests(&rows), first).await?;
-        Ok(page.decode(index, &rows, &buffers)?)
+        Ok(page.decode(index, &rows, &buffers, picks)?)
     }
 
     /// Decodes `rows` of a page that has a dictionary, keeping that: Lance expands one slowly.

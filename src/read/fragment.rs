@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::dataset::fragment::{FileFragment, FragReadConfig};
 use tokio::sync::OnceCell;
@@ -49,6 +49,22 @@ impl OpenFragment {
             }
         };
         check_length(array, count(live))
+    }
+
+    /// The values at the ordered `picks` among `live`, if they can be had without the others.
+    pub async fn pick(
+        &self,
+        reader: &Reader,
+        column: &Column,
+        live: &[Range<u64>],
+        picks: &UInt32Array,
+    ) -> Result<Option<ArrayRef>> {
+        match self.file_of(reader, column).await? {
+            Some(file) if self.fragment.metadata().deletion_file.is_none() => {
+                file.pick(column, live, picks).await.transpose()
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The size of the blobs in each row of `live`.

@@ -23,9 +23,16 @@ pub struct Read {
     /// Ordered and disjoint.
     pub rows: Vec<Range<u64>>,
     picks: UInt32Array,
+    ordered: bool,
 }
 
 impl Read {
+    /// The places of the wanted values among [`Self::rows`], if they never decrease. That holds
+    /// under their NULLs too.
+    pub fn ordered_picks(&self) -> Option<&UInt32Array> {
+        self.ordered.then_some(&self.picks)
+    }
+
     /// The wanted values out of `values`, which holds all of [`Self::rows`].
     pub fn pick(&self, values: &dyn Array) -> Result<ArrayRef> {
         Ok(take(values, &self.picks, None)?)
@@ -147,7 +154,7 @@ fn plan_ordered(
     let read = |(rows, to): (Vec<Range<u64>>, usize)| {
         let picks = picks.slice(from, to - from);
         from = to;
-        Read { rows, picks }
+        Read { rows, picks, ordered: true }
     };
     Some(reads.into_iter().map(read).collect())
 }
@@ -182,6 +189,7 @@ fn plan_dense(positions: &[u64], gap: u64, limit: u64) -> Option<(Vec<Read>, Vec
         let start = first + (block << shift);
         let rows = start..(last + 1).min(start + (1 << shift));
         Read {
+            ordered: false,
             rows: vec![rows],
             picks: picks.slice(ends[0] as usize, (ends[1] - ends[0]) as usize),
         }
