@@ -14,6 +14,8 @@ mod table_function;
 mod value;
 mod vectors;
 
+use std::ptr::null_mut;
+
 use libduckdb_sys::v2 as ffi;
 
 use self::client::Client;
@@ -37,6 +39,12 @@ pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_ex
         }
         handle::running(input.err, || {
             crate::database::provide(database::open);
+            // DuckDB builds its table of keywords when it first renders a name. That and starting
+            // threads take longer than a small query, so the first query is spared them.
+            let name = handle::view("lance_group");
+            handle::get!(duckdb_v2_identifier_render_quoted(&raw const name, null_mut(), 0))?;
+            runtime::runtime()?;
+
             let client = Client::of(input.context);
             for function in functions::ALL {
                 table_function::register(input.extension, &client, function)?;
