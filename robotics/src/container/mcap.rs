@@ -1,19 +1,18 @@
 //! MCAP files. A record is an opcode, a length and a body, and a chunk is a record of records.
+//!
+//! The `mcap` crate parses messages. Records that hold text are parsed here, because it reserves
+//! whatever length a text claims before it looks at the bytes that are left.
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
+pub(super) use ::mcap::MAGIC;
+use ::mcap::records::Record;
+use ::mcap::records::op::{CHANNEL, CHUNK, FOOTER, MESSAGE, SCHEMA};
+
 use super::source::{CUT_CHUNK, Source, check_length, counted, unpack, walk};
 use super::{Channel, Declared, Fault, Flaw, Message, Sink};
 use crate::decode::Schema;
-
-pub(super) const MAGIC: &[u8] = b"\x89MCAP0\r\n";
-
-const FOOTER: u8 = 2;
-const SCHEMA: u8 = 3;
-const CHANNEL: u8 = 4;
-const MESSAGE: u8 = 5;
-const CHUNK: u8 = 6;
 
 /// A record starts with its opcode and its length.
 const PREFIX_BYTES: usize = 9;
@@ -111,19 +110,15 @@ impl File<'_> {
     }
 
     fn message(&mut self, body: &[u8]) -> Result<(), Flaw> {
-        let parse = || {
-            let (channel, rest) = short(body)?;
-            let (_sequence, rest) = rest.split_first_chunk::<4>()?;
-            let (log_time, rest) = long(rest)?;
-            let (publish_time, data) = long(rest)?;
-            Some((channel, log_time, publish_time, data))
+        let Ok(Record::Message { header, data }) = ::mcap::parse_record(MESSAGE, body) else {
+            return Err("a message is too short".into());
         };
-        let (id, log_time, publish_time, data) = parse().ok_or("a message is too short")?;
+        let (id, log_time, publish_time) =
+            (header.channel_id, header.log_time, header.publish_time.try_into().ok());
         let channel = self.channels.get(usize::from(id)).copied().flatten();
         let channel = channel.ok_or_else(|| format!("a message is on the unknown channel {id}"))?;
         let log_time = log_time.try_into().or(Err("a message was logged after the year 2262"))?;
-        let message = Message { log_time, publish_time: publish_time.try_into().ok(), data };
-        Ok(self.sink.message(channel, message)?)
+        Ok(self.sink.message(channel, Message { log_time, publish_time, data: &data })?)
     }
 
     /// Schemas and channels are repeated in the summary, and by some writers in every chunk.
