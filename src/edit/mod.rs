@@ -5,6 +5,7 @@
 //! compare-and-swap. If another writer came first, it starts over from that writer's version.
 
 mod apply;
+mod column_uses;
 mod commit;
 mod draft;
 mod materialize;

@@ -5,28 +5,11 @@ use std::collections::hash_map::Entry as MapEntry;
 
 use futures::FutureExt;
 
+use super::column_uses::{ColumnUse, column_uses};
 use super::draft::Draft;
 use crate::entry::{Entry, JoinState};
-use crate::options::JoinOptions;
 use crate::pin::{Binding, Fate, Lineage};
-use crate::{Error, Member, Relationship, Result, View};
-
-/// A place in the options that names a column.
-#[derive(Clone, Copy)]
-enum Slot {
-    LeftKey(usize),
-    RightKey(usize),
-    LeftTime,
-    RightTime,
-    /// The time column of a resampling.
-    Time,
-}
-
-struct ColumnUse {
-    member: String,
-    slot: Slot,
-    name: String,
-}
+use crate::{Error, Member, Result};
 
 impl Draft {
     /// Follows renamed columns, refuses replaced ones unless `by_name`, and records the columns
@@ -52,7 +35,7 @@ impl Draft {
                 let binding = Binding::of(&member, &name, &dataset);
                 columns.extend(binding.filter(|binding| !columns.contains(binding)));
             }
-            if let Some((_, state)) = parts(&mut entry) {
+            if let Some(state) = state_of(&mut entry) {
                 state.columns = columns;
             }
             self.manifest.put(entry);
@@ -81,8 +64,7 @@ impl Draft {
             before.iter().any(|old| (&old.member, &old.name) == (&it.member, &it.name))
         });
         let user = format!("{} '{}'", entry.entry_type(), entry.name());
-        let Some((options, state)) = parts(entry) else { return Ok(()) };
-        let mut time = None;
+        let recorded = state_of(entry).map(|state| state.columns.clone()).unwrap_or_default();
         for ColumnUse { member, slot, name } in uses {
             let Some(pins) = self.moved(&member) else { continue };
             let lineage = match lineages.entry(member.clone()) {
@@ -95,20 +77,15 @@ impl Draft {
             };
             let binding = match &lineage.old {
                 Some(old) => Binding::of(&member, &name, old),
-                None => {
-                    state.columns.iter().find(|it| it.member == member && it.name == name).cloned()
-                }
+                None => recorded.iter().find(|it| it.member == member && it.name == name).cloned(),
             };
             let Some(binding) = binding else { continue };
             match lineage.trace(&binding).boxed().await? {
-                Fate::Kept(path) if path != name => rename(options, &mut time, slot, path),
+                Fate::Kept(path) if path != name => slot.rename(entry, path),
                 Fate::Kept(_) => {}
                 _ if by_name => {}
                 fate => return Err(refusal(&user, &binding, &fate)),
             }
-        }
-        if let (Entry::View(view), Some(time)) = (entry, time) {
-            view.resample.time = Some(time);
         }
         Ok(())
     }
@@ -135,61 +112,10 @@ fn refusal(user: &str, column: &Binding, fate: &Fate) -> Error {
     )
 }
 
-/// The columns that an entry's own options name.
-fn column_uses(entry: &Entry) -> Vec<ColumnUse> {
-    let (options, left, rights, has_times) = match entry {
-        Entry::Relationship(it) if it.is_understood() => {
-            let has_times = it.kind == Relationship::TEMPORAL_ASOF;
-            (&it.options, &it.left, std::slice::from_ref(&it.right), has_times)
-        }
-        Entry::View(it) if it.is_understood() => (&it.options, &it.base, &*it.include, false),
-        _ => return Vec::new(),
-    };
-    let mut uses = Vec::new();
-    let mut add = |member: &str, slot, name: &str| {
-        uses.push(ColumnUse { member: member.to_string(), slot, name: name.to_string() });
-    };
-    for (at, key) in options.left_keys().iter().enumerate() {
-        add(left, Slot::LeftKey(at), key);
-    }
-    if has_times || options.left_time.is_some() {
-        add(left, Slot::LeftTime, options.left_time_column());
-    }
-    if let Entry::View(view) = entry
-        && view.kind == View::TEMPORAL_RESAMPLE
-    {
-        add(left, Slot::Time, view.resample.time.as_deref().unwrap_or(options.left_time_column()));
-    }
-    for right in rights {
-        for (at, key) in options.right_keys().iter().enumerate() {
-            add(right, Slot::RightKey(at), key);
-        }
-        if has_times || options.right_time.is_some() {
-            add(right, Slot::RightTime, options.right_time_column());
-        }
-    }
-    uses
-}
-
-fn parts(entry: &mut Entry) -> Option<(&mut JoinOptions, &mut JoinState)> {
+fn state_of(entry: &mut Entry) -> Option<&mut JoinState> {
     match entry {
-        Entry::Relationship(it) => Some((&mut it.options, &mut it.state)),
-        Entry::View(it) => Some((&mut it.options, &mut it.state)),
+        Entry::Relationship(it) => Some(&mut it.state),
+        Entry::View(it) => Some(&mut it.state),
         _ => None,
-    }
-}
-
-fn rename(options: &mut JoinOptions, time: &mut Option<String>, slot: Slot, name: String) {
-    let (mut left, mut right) = (options.left_keys().to_vec(), options.right_keys().to_vec());
-    match slot {
-        Slot::Time => return *time = Some(name),
-        Slot::LeftTime => return options.left_time = Some(name),
-        Slot::RightTime => return options.right_time = Some(name),
-        Slot::LeftKey(at) => left[at] = name,
-        Slot::RightKey(at) => right[at] = name,
-    }
-    options.right_by = (right != left).then_some(right);
-    if options.by.is_some() {
-        options.by = Some(left);
     }
 }

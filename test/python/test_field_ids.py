@@ -103,6 +103,41 @@ def test_the_columns_that_a_view_names_are_followed(robot):
     assert robot.column("imu_x", "view", "by_seq") == [2, 2]
 
 
+def test_aggregated_columns_are_followed(robot):
+    window = {"type": "temporal_window", "base": "camera", "include": ["imu"], "before": 5}
+    robot.call("add_view", "near_by", aggregates=["sum(x) AS total", "max(header.seq)"], **window)
+    robot.rename("x", "a x")
+    robot.rename("header.seq", "x")
+    robot.call("repin")
+    assert robot.column("total", "view", "near_by") == [1, 2]
+    assert robot.column("imu_max_header_x", "view", "near_by") == [50, 5]
+
+    robot.imu.drop_columns(["a x"])
+    robot.imu.add_columns({"a x": "cast(8 as bigint)"})
+    robot.refuses("column 'a x' of member 'imu', which view 'near_by' uses.*dropped and re-added")
+
+
+@pytest.mark.parametrize("entry", ["relationship", "resampling"])
+def test_quaternions_are_followed(con, tmp_path, entry):
+    half = 0.5**0.5
+    turn = {"qx": [0.0, 0.0], "qy": [0.0, 0.0], "qz": [0.0, 1.0], "qw": [1.0, 0.0]}
+    write(tmp_path / "camera.lance", timestamp=[5])
+    write(tmp_path / "pose.lance", timestamp=[0, 10], **turn)
+    slerp = "quaternions: ['qx, qy, qz, qw']"
+    entries = {
+        "relationship": "views: {turned: {base: camera, include: [pose]}}\nrelationships: "
+        f"{{near: {{left: camera, right: pose, interpolate: linear, prefix: p, {slerp}}}}}",
+        "resampling": "views: {turned: {type: temporal_resample, base: pose, every: 10, "
+        f"origin: 5, method: linear, {slerp}}}}}",
+    }
+    group = Group(con, tmp_path)
+    group.call("apply", "members: {camera: camera.lance, pose: pose.lance}\n" + entries[entry])
+    lance.dataset(tmp_path / "pose.lance").alter_columns({"path": "qz", "name": "z"})
+    group.call("repin")
+    name = "pz" if entry == "relationship" else "z"
+    assert group.column(name, "view", "turned") == [pytest.approx(half)]
+
+
 def test_a_column_that_was_dropped_and_added_is_refused(robot):
     robot.replace_key()
     if not robot.stable:
