@@ -42,17 +42,44 @@ fn compare(left: &Expr, operator: Operator, right: &Expr) -> Option<Condition> {
         _ => return None,
     };
     let Expr::Literal(constant, _) = right else { return None };
-    Some(Condition::Compare { column: column(left)?, comparison, value: value(constant)? })
+    let compared =
+        |comparison, value| Some(Condition::Compare { column: column(left)?, comparison, value });
+    let number = match constant {
+        ScalarValue::Float32(number) => f64::from((*number)?),
+        ScalarValue::Float64(number) => (*number)?,
+        _ => return compared(comparison, value(constant)?),
+    };
+
+    // DataFusion orders floats by their bits: it tells the two zeros apart, and puts a NaN with a
+    // sign before all numbers. A plan does neither, so such rows are left for DataFusion to judge.
+    let float = |number: f64| Value::Number(format!("{number:e}"));
+    let exact = compared(comparison, float(Some(number).filter(|it| !it.is_nan())?))?;
+    let nan = compared(Comparison::Equal, float(f64::NAN))?;
+    Some(match comparison {
+        _ if number == 0.0 => return None,
+        Comparison::Equal => exact,
+        Comparison::Greater | Comparison::GreaterOrEqual => {
+            let sure = Condition::Any(vec![Condition::Not(Box::new(nan)), Condition::Unknown]);
+            Condition::All(vec![exact, sure])
+        }
+        Comparison::Less | Comparison::LessOrEqual => {
+            Condition::Any(vec![exact, Condition::All(vec![nan, Condition::Unknown])])
+        }
+    })
 }
 
 fn column(expr: &Expr) -> Option<String> {
     expr.try_as_col().map(|column| column.name.clone())
 }
 
-/// Floats are left out: DataFusion orders the zeros and NaNs by their bits, and a plan does not.
 fn value(constant: &ScalarValue) -> Option<Value> {
     use ScalarValue::*;
     let instant = |count: i64, nanos: i128| Value::Timestamp(i128::from(count) * nanos);
+    let length = |count: i64, nanos: i128| Value::Interval {
+        months: 0,
+        days: 0,
+        nanos: i128::from(count) * nanos,
+    };
     Some(match constant {
         _ if constant.is_null() => return None,
         Dictionary(_, inner) => value(inner)?,
@@ -65,6 +92,11 @@ fn value(constant: &ScalarValue) -> Option<Value> {
         TimestampMicrosecond(Some(count), _) => instant(*count, 1_000),
         TimestampNanosecond(Some(count), _) => instant(*count, 1),
         Date32(Some(days)) => instant(i64::from(*days), 86_400_000_000_000),
+        DurationSecond(Some(count)) => length(*count, 1_000_000_000),
+        DurationMillisecond(Some(count)) => length(*count, 1_000_000),
+        DurationMicrosecond(Some(count)) => length(*count, 1_000),
+        DurationNanosecond(Some(count)) => length(*count, 1),
+        Decimal128(Some(digits), _, scale) => Value::Number(format!("{digits}e{}", -scale)),
         _ if constant.data_type().is_integer() => Value::Number(constant.to_string()),
         _ => return None,
     })

@@ -3,7 +3,9 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
+use arrow::array::{
+    ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, RecordBatchIterator, StringArray,
+};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::physical_plan::{collect, displayable};
@@ -204,6 +206,48 @@ fn projections_filters_and_limits_reach_the_plan() {
         let example = std::env::current_exe().unwrap().with_file_name("../examples/sql");
         let output = Command::new(example).arg(folder.path()).arg(one).output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains("| 699999 "), "{output:?}");
+    });
+}
+
+#[test]
+fn pushed_down_floats_decimals_and_durations_keep_their_rows() {
+    run(|| async {
+        let odd = [f64::NAN, -f64::NAN, 0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY];
+        let seconds = (0..60_000).map(|n| match n {
+            30_000..30_006 => Some(odd[n - 30_000]),
+            30_006 => None,
+            _ => Some(n as f64 / 4.0 - 100.0),
+        });
+        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..60_000));
+        let batch = RecordBatch::try_from_iter([
+            ("timestamp", Arc::new(Float64Array::from_iter(seconds)) as ArrayRef),
+            ("price", cast(&numbers, &DataType::Decimal128(12, 2)).unwrap()),
+            ("lag", cast(&numbers, &DataType::Duration(TimeUnit::Millisecond)).unwrap()),
+            ("n", numbers),
+        ]);
+        let (batch, folder) = (batch.unwrap(), TempDir::new().unwrap());
+        let spec = "{members: {a: a.lance}, relationships: {near: {left: a, right: a}}}";
+        let (_, context) = build(&folder, vec![("a".into(), batch.clone())], spec).await;
+        context.register_batch("plain", batch).unwrap();
+
+        let floats = ["5.25", "0.0", "-0.0", "'NaN'::DOUBLE", "'inf'::DOUBLE"];
+        let others = [("price", "7.50::DECIMAL(12, 2)"), ("lag", "arrow_cast(9, 'Duration(ms)')")];
+        for (column, constant) in floats.map(|it| ("timestamp", it)).into_iter().chain(others) {
+            for operator in ["=", "<>", "<", "<=", ">", ">="] {
+                let test = format!("{column} {operator} {constant}");
+                for filter in [format!("NOT ({test} AND n <> 3)"), test] {
+                    let sql =
+                        |table| format!("SELECT count(*), sum(n) FROM {table} WHERE {filter}");
+                    let expected = query(&context, &sql("plain")).await;
+                    assert_eq!(query(&context, &sql("run.a")).await, expected, "{filter}");
+                }
+            }
+        }
+
+        // One zone holds the range, and one the NaNs.
+        let range = "EXPLAIN SELECT n FROM run.a WHERE timestamp BETWEEN 1000.5 AND 1001.5";
+        let shown = format!("{:?}", query(&context, range).await);
+        assert!(shown.contains("base_rows=8192"), "{shown}");
     });
 }
 

@@ -122,7 +122,17 @@ impl Predicate {
         inputs: &[Input],
         columns: &EventColumns,
     ) -> Result<()> {
-        if let Self::Compare { input, comparison, value } = self
+        // A summary never rules out a zone that has a NaN time.
+        let bound = match self {
+            Self::Any(parts) => match &parts[..] {
+                [bound, other] if other.nan_input().is_some_and(|it| bound.inputs() == [it]) => {
+                    bound
+                }
+                _ => self,
+            },
+            _ => self,
+        };
+        if let Self::Compare { input, comparison, value } = bound
             && inputs[*input].field_id == columns.time.field_id
         {
             let end = |open: Ordering| (!comparison.holds(open)).then_some(value.as_ref());
@@ -137,6 +147,20 @@ impl Predicate {
             }
         }
         Ok(())
+    }
+
+    /// The input that must be NaN, if this says nothing but that.
+    fn nan_input(&self) -> Option<usize> {
+        match self {
+            Self::All(parts) if parts.len() == 1 => parts[0].nan_input(),
+            Self::Compare { input, comparison: Comparison::Equal, value }
+                if value.data_type().is_floating() =>
+            {
+                let value = cast(value, &DataType::Float64).ok()?;
+                value.as_primitive::<Float64Type>().value(0).is_nan().then_some(*input)
+            }
+            _ => None,
+        }
     }
 
     /// The values of which a field must have one, if this says nothing but that.
