@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::location::redact;
 use crate::{Access, credentials};
@@ -21,6 +23,23 @@ pub struct Context {
     pub namespace_options: HashMap<String, String>,
     /// The threads and memory for work that is given none of its own, such as summarizing.
     pub resources: crate::Resources,
+    /// Counts the rows that writes hand to Lance, for a host that shows progress.
+    pub written: Tally,
+}
+
+/// A count that its clones share.
+#[derive(Clone, Debug, Default)]
+pub struct Tally(Arc<AtomicU64>);
+
+impl Tally {
+    /// The count so far.
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn add(&self, rows: usize) {
+        self.0.fetch_add(rows as u64, Ordering::Relaxed);
+    }
 }
 
 impl Context {

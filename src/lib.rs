@@ -27,7 +27,7 @@ mod summary;
 mod verify;
 
 pub use access::Access;
-pub use context::Context;
+pub use context::{Context, Tally};
 pub use edit::{Commit, Edit, WriteMode};
 pub use entry::{Member, MemberSource, Relationship, View};
 pub use error::{Error, Result, ResultExt, nearest_name};

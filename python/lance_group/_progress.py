@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Self
 
 _QUIET_SECONDS = 1.0
@@ -22,6 +23,18 @@ class Progress:
         self._started = time.monotonic()
         self._due = self._started + _QUIET_SECONDS
         self._drawn = False
+        self._last_tick: Callable[[], None] = self.tick
+
+    def following(self, written: Callable[[], int]) -> Callable[[], None]:
+        """A `tick` that takes its rows from how far `written` has risen."""
+        before = written()
+
+        def tick() -> None:
+            self.rows = written() - before
+            self.tick()
+
+        self._last_tick = tick
+        return tick
 
     def tick(self) -> None:
         """Draws the line if it is time to."""
@@ -41,6 +54,7 @@ class Progress:
 
     def __exit__(self, failure: object, *_: object) -> None:
         if self._drawn:
+            self._last_tick()
             self._draw(", stopped\n" if failure else ", done\n")
 
 

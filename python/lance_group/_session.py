@@ -72,7 +72,8 @@ class Session:
         """Runs a call whose result is small."""
         table = self.bind(function, arguments)
         schema = pa.schema(table)
-        batches = table.batches(list(range(len(schema))), progress.tick if progress else None)
+        tick = progress.following(table.rows_written) if progress else None
+        batches = table.batches(list(range(len(schema))), tick)
         return pa.Table.from_batches(map(pa.record_batch, batches), schema)
 
     def lasting_name(self, name: Place, uri: str) -> str:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 import pyarrow as pa
 
 from . import _html, _native
-from ._feed import Feed
 from ._progress import Progress
 from ._session import Session
 from ._values import Place
@@ -118,10 +117,11 @@ class Rows:
         """Writes the rows as a Lance dataset, of which the group records nothing."""
         import lance
 
-        uri, options = os.path.expanduser(uri), self._session.storage_options or None
+        uri, table = os.fspath(uri), self._table
         with Progress(f"Writing {uri.partition('?')[0].rpartition('/')[2]}", progress) as shown:
-            feed = Feed(self.to_reader(), shown)
-            return lance.write_dataset(feed.reader, uri, mode=mode, storage_options=options)
+            tick = shown.following(table.rows_written)
+            uri, version, options = table.write(uri, mode, self._projection, tick)
+        return lance.dataset(uri, version=version, storage_options=options or None)
 
     def head(self, rows: int = 10) -> pa.Table:
         """The first rows. Little more than them is read."""

@@ -16,6 +16,9 @@ use crate::wait::{exception, finish};
 /// A group's folder, name and version.
 type Snapshot = (String, String, u64);
 
+/// A dataset's URI, its version and the options that reach it.
+pub type Place = (String, u64, HashMap<String, String>);
+
 /// What kind of change, its arguments, and the rows that it writes.
 type Step<'py> = (String, Bound<'py, PyDict>, Option<Bound<'py, PyAny>>);
 
@@ -34,13 +37,13 @@ pub fn resolve(
     finish(py, None, async move { Ok(snapshot(&call?.open_group().await?)) })
 }
 
-/// Where a member's pin is, once checked: its URI, its version and the options that reach it.
+/// Where a member's pin is, once checked.
 #[pyfunction]
 pub fn locate(
     py: Python<'_>,
     arguments: &Bound<'_, PyDict>,
     settings: &Bound<'_, PyDict>,
-) -> PyResult<(String, u64, HashMap<String, String>)> {
+) -> PyResult<Place> {
     let call = arguments::call("columns", Named::of(arguments)?, &Named::of(settings)?);
     finish(py, None, async move {
         let call = call?;

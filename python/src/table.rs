@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use lance_group::{Error, Plan, Resources, Result};
+use lance_group::options::Value;
+use lance_group::{Error, Plan, Resources, Result, Tally};
 use lance_group_duckdb::embed;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -12,6 +13,7 @@ use tokio::sync::OnceCell;
 use crate::arguments::{self, Named};
 use crate::batches::{Batches, Request, Run, Stream};
 use crate::capsule::{self, Capsule};
+use crate::commit::Place;
 use crate::conditions::condition;
 use crate::wait::{exception, finish};
 
@@ -19,6 +21,7 @@ use crate::wait::{exception, finish};
 pub struct Table {
     table: embed::Table,
     resources: Resources,
+    written: Tally,
     index: Arc<OnceCell<Index>>,
 }
 
@@ -57,8 +60,9 @@ impl Table {
     ) -> PyResult<Self> {
         let call = arguments::call(function, Named::of(arguments)?, &Named::of(settings)?);
         let call = call.map_err(exception)?;
-        let resources = call.host.resources;
-        Ok(Self { table: finish(py, None, call.bind())?, resources, index: Arc::default() })
+        let (resources, written) = (call.host.resources, call.host.written.clone());
+        let table = finish(py, None, call.bind())?;
+        Ok(Self { table, resources, written, index: Arc::default() })
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
@@ -84,6 +88,31 @@ impl Table {
 
     fn stream<'py>(&self, py: Python<'py>, projection: Vec<usize>) -> PyResult<Capsule<'py>> {
         capsule::of_stream(py, Stream::new(self.run(projection)?))
+    }
+
+    fn write(
+        &self,
+        py: Python<'_>,
+        uri: String,
+        mode: &str,
+        projection: Vec<usize>,
+        tick: Option<Py<PyAny>>,
+    ) -> PyResult<Place> {
+        let mode = Value::from(mode).parse("mode").map_err(exception)?;
+        let (table, resources) = (self.table.clone(), self.resources);
+        finish(py, tick, async move {
+            let dataset = match table {
+                embed::Table::Plan(it) => it.write_lance(&uri, mode, &projection, resources).await,
+                embed::Table::Union(it) => it.write_lance(&uri, mode, &projection, resources).await,
+                _ => Err(Error::Internal("a listing is not written".into())),
+            }?;
+            let options = dataset.initial_storage_options().cloned().unwrap_or_default();
+            Ok((dataset.uri().to_string(), dataset.version_id(), options))
+        })
+    }
+
+    fn rows_written(&self) -> u64 {
+        self.written.get()
     }
 
     fn split(&self, parts: usize) -> PyResult<Vec<Vec<(u64, u64)>>> {
@@ -129,7 +158,8 @@ impl Table {
     }
 
     fn with(&self, plan: Plan) -> Self {
-        Self { table: embed::Table::Plan(plan), resources: self.resources, index: Arc::default() }
+        let (resources, written) = (self.resources, self.written.clone());
+        Self { table: embed::Table::Plan(plan), resources, written, index: Arc::default() }
     }
 
     fn run(&self, projection: Vec<usize>) -> PyResult<Run> {

@@ -12,7 +12,7 @@ use super::commit::{MAX_ATTEMPTS, back_off, contended};
 use super::draft::Draft;
 use super::write::commit_with;
 use crate::entry::Entry;
-use crate::materialize::{Freshness, Lineage, Target, stage};
+use crate::materialize::{Freshness, Lineage, Source, Target, stage};
 use crate::{Edit, LanceGroup, Member, Resources, Result, ResultExt, View, WriteMode};
 use crate::{pin, query, verify};
 
@@ -83,7 +83,9 @@ impl Materialization {
         let Target { storage, location, .. } = target;
         let plan = query::plan_live(group, view, None).boxed().await?;
         let latest = target.claim().boxed().await?;
-        let staged = stage(&plan, storage, location, latest, WriteMode::Overwrite, self.resources);
+        let all: Vec<usize> = (0..plan.schema().fields().len()).collect();
+        let source = Source::of(&plan, &all, self.resources).await?;
+        let staged = stage(source, storage, location, latest, WriteMode::Overwrite);
         let operation = staged.boxed().await?.operation;
         for attempt in 0..MAX_ATTEMPTS {
             // Someone may have written there while the rows were.

@@ -243,7 +243,8 @@ async fn stage(
     let params = WriteParams { mode, ..storage.write_params(location)? };
     let insert = InsertBuilder::new(destination(&uri, base.clone().or(latest.clone())));
     let failure = rows.failure();
-    let rows: Box<dyn RecordBatchReader + Send> = Box::new(rows);
+    let rows: Box<dyn RecordBatchReader + Send> =
+        Box::new(rows.counted(storage.context.written.clone()));
     let written =
         guarded(insert.with_params(&params).execute_uncommitted_stream(rows).boxed()).await;
     // Lance buries the source's own error under several of its own.

@@ -28,6 +28,8 @@ use crate::{LanceGroup, Result, ResultExt, summary};
 pub(crate) struct Filter {
     /// Ordered ranges outside which no row passes.
     pub candidates: Vec<Range<u64>>,
+    /// The user's text, without what an engine pushed down.
+    pub sql: Option<String>,
     inputs: Vec<Input>,
     own: Vec<Predicate>,
     delegate: Option<Delegate>,
@@ -74,7 +76,8 @@ impl Filter {
             };
             let delegate = Delegate::new(reader, &other, indexed)?;
             let candidates = pruned.unwrap_or_else(|| Vec::from_iter(Some(0..reader.rows())));
-            Result::<_>::Ok(Self { candidates, inputs, own, delegate, member: None })
+            let sql = sql.map(str::to_string);
+            Result::<_>::Ok(Self { candidates, sql, inputs, own, delegate, member: None })
         };
         bound.await.context(|| format!("in the filter on member '{}'", reader.name()))
     }
@@ -82,6 +85,11 @@ impl Filter {
     /// Goes on reading `member`, to select rows of another dataset that has the same positions.
     pub fn always_on(self, member: Arc<Reader>) -> Self {
         Self { member: Some(member), ..self }
+    }
+
+    /// Whether it is [`Self::always_on`] a member, which may have other columns.
+    pub fn is_on_another(&self) -> bool {
+        self.member.is_some()
     }
 
     /// The positions among `rows` that pass.

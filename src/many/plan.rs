@@ -124,6 +124,10 @@ impl UnionPlan {
         self.schema.clone()
     }
 
+    pub(crate) fn context(&self) -> &Context {
+        &self.source.context
+    }
+
     /// About how many rows all groups give together.
     pub fn row_estimate(&self) -> u64 {
         self.parts.iter().fold(0, |sum, part| sum.saturating_add(part.rows))

@@ -3,8 +3,10 @@
 //! A copy is a pin like a member's, under the view's name, so it is opened, protected, verified and
 //! expired by the same code. It is *fresh* while its recorded lineage is the view's present one.
 
+mod export;
 mod lineage;
 mod target;
+mod types;
 mod write;
 
 use futures::FutureExt;
@@ -12,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use lineage::Lineage;
 pub(crate) use target::Target;
-pub(crate) use write::stage;
+pub(crate) use write::{Source, stage};
 
 use crate::entry::MemberState;
 use crate::{LanceGroup, Member, View};

@@ -12,7 +12,8 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::FutureExt;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use lance_temporal::Direction;
 use lance_temporal::summary::SummaryBuilder;
 use tokio::sync::Mutex;
@@ -160,7 +161,7 @@ impl Execution {
             batch_bytes: plan.grain.map_or(per_thread / 2, |rows| 16 * rows),
         };
         // A duplicate key is an error even where no column of the lookup is asked for.
-        for join in &bound.joins {
+        for join in bound.joins.iter() {
             if let Method::ForeignKey(foreign) = &join.method {
                 foreign.lookup(&join.right, &sizes).await?;
             }
@@ -272,6 +273,11 @@ impl Cursor {
             self.position = piece.number;
             self.emitter = Some(Emitter::new(&self.shared.job, piece).boxed().await?);
         }
+    }
+
+    pub(crate) fn into_stream(self) -> BoxStream<'static, Result<RecordBatch>> {
+        let next = |mut cursor: Self| async { Ok(cursor.next().await?.map(|it| (it, cursor))) };
+        futures::stream::try_unfold(self, next).boxed()
     }
 
     pub(super) async fn next_piece(&mut self) -> Result<Option<Piece>> {

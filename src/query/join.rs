@@ -42,7 +42,7 @@ pub(super) struct AsOf {
     pub right: EventColumns,
     pub axis: Axis,
     pub rule: Rule,
-    pub atlas: OnceCell<Option<Atlas>>,
+    pub atlas: OnceCell<Atlas>,
     pub operator: Operator,
     /// How many offsets each left row is matched at, if it has any.
     pub offsets: Option<usize>,
@@ -191,28 +191,23 @@ impl AsOf {
         right: &Arc<Reader>,
         sizes: &Sizes,
     ) -> Result<Vec<Stretch>> {
+        // Doing without is not remembered: a later execution may have more chunks.
         let find = || async {
             let summaries = match summary::load(group, right, &self.right).await {
+                Some(stored) => stored,
                 None if (sizes.blocks > 1 || sizes.is_part) && right.rows() > sizes.few_rows => {
-                    Some(
-                        summary::compute(
-                            right,
-                            &self.right,
-                            sizes.zone_rows,
-                            Vec::new(),
-                            sizes.threads,
-                        )
-                        .await?,
-                    )
+                    let (zone_rows, threads) = (sizes.zone_rows, sizes.threads);
+                    summary::compute(right, &self.right, zone_rows, Vec::new(), threads).await?
                 }
-                stored => stored,
+                None => return Err(None),
             };
-            Result::<_>::Ok(summaries.map(|summaries| Atlas::new(self.axis.clone(), summaries)))
+            Ok(Atlas::new(self.axis.clone(), summaries))
         };
-        Ok(match self.atlas.get_or_try_init(|| find().boxed()).await? {
-            Some(atlas) => atlas.needed_within(probes, frame),
-            None => vec![Stretch::unkeyed(0..right.rows())],
-        })
+        match self.atlas.get_or_try_init(|| find().boxed()).await {
+            Ok(atlas) => Ok(atlas.needed_within(probes, frame)),
+            Err(None) => Ok(vec![Stretch::unkeyed(0..right.rows())]),
+            Err(Some(error)) => Err(error),
+        }
     }
 
     /// Streams `needed` past `probes`, and returns the matched position of each left row.

@@ -89,8 +89,7 @@ impl Query {
                 Route::join(group, &window.0)?.windowed(&window.0.options, &window.1)?
             }
         };
-        let plan = Plan::bind(group, &route, self.filter.as_deref()).await?;
-        Ok(Plan { origin: Some(Arc::new(self.clone())), ..plan })
+        Plan::bind(group, &route, self.filter.as_deref()).await
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::plan::{Bound, Plan, summarized};
+use crate::Result;
 use crate::filter::{Condition, Filter};
-use crate::{Error, Result};
 
 impl Plan {
     /// A plan with the same columns that need not give the rows for which one of `conditions` is
@@ -20,17 +20,23 @@ impl Plan {
             |condition: &Condition| condition.only_on(&|name| self.bound.is_base_column(name));
         let conditions: Vec<_> =
             conditions.iter().map(on_base).filter(Condition::has_columns).collect();
-        let Some(query) = self.origin.as_ref().filter(|_| !conditions.is_empty()) else {
+        let Bound { group, base, filter, joins, schema, outputs, .. } = &*self.bound;
+        if conditions.is_empty() || filter.as_ref().is_some_and(Filter::is_on_another) {
             return Ok(self.clone());
+        }
+        let sql = filter.as_ref().and_then(|filter| filter.sql.as_deref());
+        let summarized = summarized(group, base, joins);
+        let filter = Filter::bind_with(sql, &conditions, group, base, &summarized).boxed().await?;
+        let bound = Bound {
+            group: group.clone(),
+            base: base.clone(),
+            filter: Some(filter),
+            joins: joins.clone(),
+            schema: schema.clone(),
+            outputs: outputs.clone(),
+            resampled: None,
         };
-        let mut plan = query.plan().boxed().await?;
-        plan.grain = self.grain;
-        let shared = || Error::Internal("a new plan is already shared".to_string());
-        let bound = Arc::get_mut(&mut plan.bound).ok_or_else(shared)?;
-        let (sql, summarized) =
-            (query.filter.as_deref(), summarized(&bound.group, &bound.base, &bound.joins));
-        let filter = Filter::bind_with(sql, &conditions, &bound.group, &bound.base, &summarized);
-        bound.filter = Some(filter.boxed().await?);
+        let plan = Self { bound: Arc::new(bound), grain: self.grain, part: None };
         Ok(self.part.as_deref().map_or_else(|| plan.clone(), |part| plan.within(part)))
     }
 }

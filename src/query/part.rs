@@ -63,7 +63,7 @@ impl Plan {
     pub fn describe(&self) -> String {
         let pin = |reader: &Reader| format!("{}@v{}", reader.name(), reader.dataset().version_id());
         let mut words = vec![pin(&self.bound.base)];
-        for join in &self.bound.joins {
+        for join in self.bound.joins.iter() {
             words.extend(join.inner.then(|| "INNER".to_string()));
             words.push(match &join.method {
                 Method::AsOf(asof) => asof.describe(self.bound.resampled.is_some()),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, TryStreamExt};
 
 use super::derive::{self, Form};
 use super::execution::{Execution, Resources};
@@ -31,15 +31,13 @@ pub struct Plan {
     pub(super) grain: Option<u64>,
     /// The candidate rows of the base, if the plan is only a part of its query.
     pub(super) part: Option<Arc<[Range<u64>]>>,
-    /// The query that was planned, from which a narrower plan is made.
-    pub(super) origin: Option<Arc<super::Query>>,
 }
 
 pub(super) struct Bound {
     pub group: LanceGroup,
     pub base: Arc<Reader>,
     pub filter: Option<Filter>,
-    pub joins: Vec<Join>,
+    pub joins: Arc<[Join]>,
     pub schema: SchemaRef,
     pub outputs: Vec<Output>,
     /// The ticks that stand in for the base's rows, if it is resampled.
@@ -70,7 +68,7 @@ impl Plan {
             None => None,
         };
         Resampled::place_ticks(&mut bound).boxed().await?;
-        Ok(Self { bound: Arc::new(bound), grain: None, part: None, origin: None })
+        Ok(Self { bound: Arc::new(bound), grain: None, part: None })
     }
 
     /// The columns.
@@ -91,11 +89,7 @@ impl Plan {
     /// All columns, in the base member's order.
     pub async fn stream(&self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let all: Vec<usize> = (0..self.bound.outputs.len()).collect();
-        let cursor = self.execute(&all, self.bound.group.context().resources).await?.cursor();
-        let next = |mut cursor: super::Cursor| async {
-            Ok(cursor.next().await?.map(|batch| (batch, cursor)))
-        };
-        Ok(futures::stream::try_unfold(cursor, next).boxed())
+        Ok(self.execute(&all, self.bound.group.context().resources).await?.cursor().into_stream())
     }
 
     /// All rows, in memory.
@@ -130,6 +124,7 @@ impl Bound {
             Some(resampled) => resampled.lay_out(&joins[0])?,
             None => lay_out(&base, &joins)?,
         };
+        let joins = joins.into();
         Ok(Self { group: group.clone(), base, filter: None, joins, schema, outputs, resampled })
     }
 

@@ -129,8 +129,8 @@ impl Resampled {
 
     /// Finds each key's ticks, if `bound` is a resampling. Its filter then chooses the samples.
     pub async fn place_ticks(bound: &mut Bound) -> Result<()> {
-        let (Some(this), [Join { method: Method::AsOf(asof), .. }]) =
-            (&mut bound.resampled, &mut bound.joins[..])
+        let (Some(this), Some([Join { method: Method::AsOf(asof), .. }])) =
+            (&mut bound.resampled, Arc::get_mut(&mut bound.joins))
         else {
             return Ok(());
         };
@@ -171,7 +171,7 @@ impl Resampled {
         let positions: Vec<u64> = extents.iter().map(|extent| extent.row).collect();
         this.keys = member.fetch_inputs(&columns.keys, &positions, threads).await?;
         this.number(&extents, member.name())?;
-        asof.atlas = Some(Atlas::new(asof.axis.clone(), summaries)).into();
+        asof.atlas = Atlas::new(asof.axis.clone(), summaries).into();
         asof.sieve = filter;
         Ok(())
     }

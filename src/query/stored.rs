@@ -32,15 +32,13 @@ pub(super) async fn plan(query: &Query) -> Result<Option<Plan>> {
     let view = group.view(name)?;
     let Freshness::Fresh(copy) = group.freshness(view).await else { return Ok(None) };
     let Some(filter) = filter else {
-        let origin = Some(Arc::new(query.clone()));
-        return Ok(Some(Plan { origin, ..scan(group, &copy).boxed().await? }));
+        return scan(group, &copy).boxed().await.map(Some);
     };
     if !has_base_positions(group, view, &copy)? {
         return Ok(None);
     }
 
-    // The filter runs on the base member, with its names, summaries and indices. The plan has no
-    // origin, since narrowing it would bind the filter to the copy.
+    // The filter runs on the base member, with its names, summaries and indices.
     let live = plan_live(group, view, Some(filter)).boxed().await?;
     let mut stored = scan(group, &copy).boxed().await?;
     let (Some(bound), Some(live)) = (Arc::get_mut(&mut stored.bound), Arc::into_inner(live.bound))

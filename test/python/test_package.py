@@ -174,8 +174,40 @@ def test_to_lance(large, tmp_path):
     assert rows.to_lance(tmp_path / "all").to_table() == rows.to_table()
     assert rows.to_lance(tmp_path / "all", mode="append").count_rows() == 10
     assert rows.select("n").to_lance(tmp_path / "some").schema.names == ["n"]
-    with pytest.raises(OSError, match="already exists"):
+    with pytest.raises(lance_group.AlreadyExistsError, match="already exists"):
         rows.select("n").to_lance(tmp_path / "some")
+    with pytest.raises(lance_group.InvalidError, match="create, append, overwrite"):
+        rows.to_lance(tmp_path / "some", mode="replace")
+    with pytest.raises(lance_group.LanceGroupError, match=r"writing .*some"):
+        rows.to_lance(tmp_path / "some", mode="append")
+    assert lance.dataset(tmp_path / "some").count_rows() == 5
+
+
+def test_to_lance_keeps_blobs_and_takes_many_groups(group, tmp_path):
+    frames = pa.table({"image": lance.blob_array([b"one", b"three"]), "n": [1, 3]})
+    group.write_member("camera", frames)
+    written = group.scan("camera").select("image").to_lance(tmp_path / "one")
+    assert [it.read() for it in written.take_blobs("image", indices=[0, 1])] == [b"one", b"three"]
+    rows = lance_group.open_groups([group.uri]).scan("camera")
+    assert rows.to_lance(tmp_path / "many").to_table() == rows.to_table()
+
+
+def test_writes_of_the_engine_count_their_rows(large, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(_progress.Progress, "__enter__", lambda it: it._draw("") or it)
+    rows = large.view("aligned")
+    (tmp_path / "log.csv").write_text("timestamp,x\n1,2\n3,4\n")
+    for write, count in [
+        (lambda: rows.to_lance(tmp_path / "a"), rows.count_rows()),
+        (lambda: rows.to_lance(tmp_path / "b"), rows.count_rows()),
+        (
+            lambda: lance_group.create_group(tmp_path / "g").import_files(
+                "m", tmp_path / "log.csv"
+            ),
+            2,
+        ),
+    ]:
+        write()
+        assert re.search(f": {count:,} rows, \\d+ s, done\n$", capsys.readouterr().err)
 
 
 def test_resampled_and_windowed_rows_can_be_taken(group):

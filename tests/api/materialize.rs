@@ -24,8 +24,8 @@ async fn a_copy_gives_the_schema_and_rows_of_its_view() {
 async fn a_plan_is_written_in_each_mode() {
     let folder = Folder::new();
     let plan = folder.robot().await.read_view("aligned").plan().await.unwrap();
-    let write =
-        async |mode| plan.write_lance(&folder.path("out"), mode, Resources::default()).await;
+    let (path, columns) = (folder.path("out"), [plan.schema().index_of("imu_ax").unwrap()]);
+    let write = async |mode| plan.write_lance(&path, mode, &columns, Resources::default()).await;
     for (mode, expected) in [
         (WriteMode::Create, &[90, 190][..]),
         (WriteMode::Append, &[90, 190, 90, 190]),

@@ -3,7 +3,7 @@
 //! Lance does its own I/O, so DuckDB's file access settings hold only because they are read here.
 
 use lance_group::options::Value;
-use lance_group::{Access, Context, Resources, Result};
+use lance_group::{Access, Context, Resources, Result, Tally};
 
 use super::setting::{NAMESPACE, NAMESPACE_OPTIONS, STORAGE_OPTIONS};
 
@@ -26,6 +26,8 @@ pub struct Host {
     pub access: Access,
     /// The `threads` and `memory_limit` settings.
     pub resources: Resources,
+    /// The rows that the call has written.
+    pub written: Tally,
     namespace: Option<String>,
     namespace_options: Value,
     storage_options: Value,
@@ -45,6 +47,7 @@ impl Host {
         Ok(Self {
             access: access(settings)?,
             resources,
+            written: Tally::default(),
             namespace: settings.get(NAMESPACE.name)?.text(NAMESPACE.name).ok(),
             namespace_options: settings.get(NAMESPACE_OPTIONS.name)?,
             storage_options: settings.get(STORAGE_OPTIONS.name)?,
@@ -62,6 +65,7 @@ impl Host {
             storage_options: self.storage_options.pairs(STORAGE_OPTIONS.name)?,
             access: self.access.clone(),
             resources: self.resources,
+            written: self.written.clone(),
             namespace: self.namespace.clone(),
             namespace_options: self.namespace_options.pairs(NAMESPACE_OPTIONS.name)?,
         })

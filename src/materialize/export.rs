@@ -1,0 +1,77 @@
+//! Writes a plan's rows as a Lance dataset of which no group records anything.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt};
+use lance::Dataset;
+use lance::dataset::CommitBuilder;
+
+use super::write::{Source, stage};
+use crate::location::{Location, MANIFEST_TABLE};
+use crate::storage::{Storage, guarded};
+use crate::{Error, Plan, Resources, Result, ResultExt, UnionPlan, WriteMode};
+
+impl Plan {
+    /// Writes the columns at `projection`, in order, as a version of the Lance dataset at `uri`.
+    ///
+    /// Columns have their members' types: blobs are blobs again, and JSON is Lance's. A relative
+    /// `uri` starts at the working directory. The group's storage options apply, but the group
+    /// records nothing; [`Edit::materialize`](crate::Edit::materialize) does.
+    pub async fn write_lance(
+        &self,
+        uri: &str,
+        mode: WriteMode,
+        projection: &[usize],
+        resources: Resources,
+    ) -> Result<Dataset> {
+        let source = Source::of(self, projection, resources).await?;
+        export(source, &self.group().storage().uncached(), uri, mode).boxed().await
+    }
+}
+
+impl UnionPlan {
+    /// Like [`Plan::write_lance`], except that blobs are written as plain binary values.
+    pub async fn write_lance(
+        &self,
+        uri: &str,
+        mode: WriteMode,
+        projection: &[usize],
+        resources: Resources,
+    ) -> Result<Dataset> {
+        let cursor = self.execute(projection, resources)?.cursor();
+        let batches = futures::stream::try_unfold(cursor, |mut cursor| async {
+            Ok(cursor.next().await?.map(|batch| (batch, cursor)))
+        });
+        let schema = Arc::new(self.schema().project(projection)?);
+        let source = Source { schema, batches: batches.boxed() };
+        export(source, &Storage::new(self.context()), uri, mode).boxed().await
+    }
+}
+
+async fn export(source: Source, storage: &Storage, uri: &str, mode: WriteMode) -> Result<Dataset> {
+    let location = Location::parse(uri)?;
+    if location.name() == MANIFEST_TABLE {
+        let object = format!("'{location}'");
+        return Err(Error::invalid(object, "is the place of a group's manifest", "choose another"));
+    }
+    let latest = storage.open(&location, None, None).await?.map(Arc::new);
+    if latest.is_some() && mode == WriteMode::Create {
+        return Err(Error::AlreadyExists {
+            object: format!("a dataset at '{location}'"),
+            remedy: "use the mode 'append' or 'overwrite', or another place".into(),
+        });
+    }
+    let written = async {
+        let transaction = stage(source, storage, &location, latest.clone(), mode).await?;
+        let uri = location.to_string();
+        let commit = match latest {
+            Some(latest) => CommitBuilder::new(latest),
+            // With retries, Lance would overwrite a dataset that was created meanwhile.
+            None => CommitBuilder::new(uri.as_str()).with_max_retries(0),
+        };
+        let params = storage.write_params(&location)?.store_params.unwrap_or_default();
+        let commit = commit.with_skip_auto_cleanup(true).with_store_params(params);
+        guarded(commit.execute(transaction).boxed()).await
+    };
+    written.boxed().await.context(|| format!("writing '{location}'"))
+}

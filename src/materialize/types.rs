@@ -1,0 +1,82 @@
+//! Gives a plan's columns the types that its members store them in.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, RecordBatch, StructArray, make_array, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use lance_arrow::BLOB_META_KEY;
+use lance_core::datatypes::Field as LanceField;
+
+use crate::{Plan, Result};
+
+/// The plan's columns, with those marked as blobs that are blobs in their members.
+///
+/// Dictionary indices stay as wide as they are handed out. Lance joins the dictionaries of
+/// neighbouring batches, and writes a file that it cannot read if narrow indices overflow there.
+pub(super) fn stored_schema(plan: &Plan) -> Schema {
+    let schema = plan.schema();
+    let fields = schema.fields().iter().zip(plan.sources()).map(|(field, source)| match source {
+        Some(column) if column.has_blobs => {
+            with_blobs(field, column.field.data_type(), column.stored())
+        }
+        _ => field.clone(),
+    });
+    Schema::new(fields.collect::<Vec<_>>())
+}
+
+/// `field` holds values of type `source`, or lists of them, which a member has as `stored`.
+fn with_blobs(field: &FieldRef, source: &DataType, stored: &LanceField) -> FieldRef {
+    let is_source = field.data_type() == source;
+    if is_source && stored.is_blob_v2() {
+        return Arc::new(Field::from(stored).with_name(field.name()).with_nullable(true));
+    }
+    if is_source && stored.is_blob() {
+        let mark = [(BLOB_META_KEY.to_string(), "true".to_string())];
+        return Arc::new(field.as_ref().clone().with_metadata(mark.into()));
+    }
+    let child = |at: usize, child: &FieldRef| match stored.children.get(at) {
+        _ if !is_source => with_blobs(child, source, stored),
+        Some(stored) => with_blobs(child, child.data_type(), stored),
+        None => child.clone(),
+    };
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().enumerate().map(|(at, it)| child(at, it)).collect())
+        }
+        DataType::List(item) => DataType::List(child(0, item)),
+        DataType::LargeList(item) => DataType::LargeList(child(0, item)),
+        DataType::Map(entries, sorted) => DataType::Map(child(0, entries), *sorted),
+        _ => return field.clone(),
+    };
+    Arc::new(Field::clone(field).with_data_type(data_type))
+}
+
+/// `batch` under `schema`, which differs from its own in how blobs are marked.
+pub(super) fn relabelled(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    fn relabel(data: ArrayData, to: &DataType) -> Result<ArrayData> {
+        let fields: Vec<&FieldRef> = match to {
+            _ if data.data_type() == to => return Ok(data),
+            DataType::Struct(fields) if *data.data_type() == DataType::LargeBinary => {
+                // A v2 blob has its bytes in the first field. The others are for external blobs.
+                let bytes = make_array(data);
+                let others =
+                    fields[1..].iter().map(|it| new_null_array(it.data_type(), bytes.len()));
+                let columns = std::iter::once(bytes.clone()).chain(others).collect();
+                return Ok(
+                    StructArray::try_new(fields.clone(), columns, bytes.nulls().cloned())?.into()
+                );
+            }
+            DataType::Struct(fields) => fields.iter().collect(),
+            DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => vec![item],
+            _ => Vec::new(),
+        };
+        let children = data.child_data().iter().zip(fields);
+        let children = children.map(|(child, field)| relabel(child.clone(), field.data_type()));
+        let children = children.collect::<Result<_>>()?;
+        Ok(data.into_builder().data_type(to.clone()).child_data(children).build()?)
+    }
+    let columns = batch.columns().iter().zip(schema.fields());
+    let columns =
+        columns.map(|(it, field)| relabel(it.to_data(), field.data_type()).map(make_array));
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+}
