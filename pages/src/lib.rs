@@ -4,13 +4,16 @@
 //! Such a page is a row of *mini-blocks* of about a thousand values. Lance's general decoder
 //! allocates several buffers for each and copies its values twice, which was half of a join's time.
 //! Here numbers are unpacked straight into the output, and text that is only compared is turned
-//! into a dictionary while still compressed. The codecs themselves are Lance's.
+//! into a dictionary while still compressed. Bit-packing, FSST and the codecs of a page's own
+//! dictionary are Lance's.
 //!
 //! ```text
 //! page buffer 0   one word per mini-block: log2(values) in 4 bits, then (bytes / 8 - 1)
-//! page buffer 1   the mini-blocks: an 8-byte header with the payload's size, then the payload
+//! page buffer 1   the mini-blocks: a header with the sizes of one or two payloads, then those
+//! page buffer 2   the dictionary, if the mini-blocks hold indices into one
 //! ```
 
+mod dictionary;
 mod numbers;
 mod text;
 
@@ -24,7 +27,8 @@ use lance_encoding::format::metadata::compressive_encoding::Compression;
 use lance_encoding::format::metadata::page_layout::Layout;
 use lance_encoding::format::metadata::{CompressiveEncoding, MiniBlockLayout, RepDefLayer};
 
-const HEADER_BYTES: usize = 8;
+/// The header and the payloads of a mini-block each start at a multiple of this.
+const ALIGNMENT: usize = 8;
 
 /// Why a page cannot be decoded.
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +58,8 @@ enum Codec<'a> {
     Flat(usize),
     /// A bit width, then 1,024 values packed to it.
     Packed(usize),
+    /// Values of that many bytes, and in a second payload one byte each for how often they repeat.
+    Runs(usize),
     /// 32-bit offsets and bytes, compressed with these FSST symbols if there are any.
     Text(Option<&'a [u8]>),
 }
@@ -64,6 +70,8 @@ pub struct Page<'a> {
     info: &'a PageInfo,
     data_type: &'a DataType,
     codec: Codec<'a>,
+    /// Its codec and its number of values, if the page has one.
+    dictionary: Option<(&'a CompressiveEncoding, u64)>,
     /// Whether sizes take 32 bits instead of 16.
     large: bool,
 }
@@ -72,11 +80,14 @@ pub struct Page<'a> {
 pub struct Index {
     rows: Vec<u64>,
     bytes: Vec<u64>,
+    dictionary: Option<ArrayRef>,
 }
 
 /// Some rows of one mini-block.
 struct Part<'a> {
     payload: &'a [u8],
+    /// The second payload, of [`Codec::Runs`].
+    lengths: &'a [u8],
     /// How many values the mini-block holds.
     values: usize,
     rows: Range<usize>,
@@ -90,25 +101,39 @@ impl<'a> Page<'a> {
         let plain = layout.layers == [RepDefLayer::RepdefAllValidItem as i32]
             && layout.rep_compression.is_none()
             && layout.def_compression.is_none()
-            && layout.dictionary.is_none()
-            && layout.num_buffers == 1
             && layout.num_items == info.num_rows
-            && info.buffer_offsets_and_sizes.len() == 2;
+            && info.buffer_offsets_and_sizes.len() == 2 + usize::from(layout.dictionary.is_some());
         let codec = codec(layout.value_compression.as_ref().filter(|_| plain)?)?;
-        let fits = match codec {
-            Codec::Flat(bytes) | Codec::Packed(bytes) => data_type.primitive_width() == Some(bytes),
-            Codec::Text(_) => *data_type == DataType::Utf8,
+        let dictionary = layout.dictionary.as_ref().map(|it| (it, layout.num_dictionary_items));
+        let width = match dictionary {
+            Some((_, values)) if dictionary::suits(values, info.buffer_offsets_and_sizes[2].1) => {
+                Some(size_of::<i32>())
+            }
+            Some(_) => return None,
+            None => data_type.primitive_width(),
         };
-        fits.then_some(Self { info, data_type, codec, large: layout.has_large_chunk })
+        let fits = match codec {
+            Codec::Flat(bytes) | Codec::Packed(bytes) | Codec::Runs(bytes) => width == Some(bytes),
+            Codec::Text(_) => *data_type == DataType::Utf8 && dictionary.is_none(),
+        };
+        let page = Self { info, data_type, codec, dictionary, large: layout.has_large_chunk };
+        (fits && layout.num_buffers == page.payloads() as u64).then_some(page)
+    }
+
+    /// Whether the file itself holds the page's values as a dictionary.
+    pub fn has_dictionary(&self) -> bool {
+        self.dictionary.is_some()
     }
 
     /// The bytes of the file that [`Self::index`] takes.
-    pub fn index_bytes(&self) -> Range<u64> {
-        self.buffer(0)
+    pub fn index_bytes(&self) -> Vec<Range<u64>> {
+        std::iter::once(self.buffer(0)).chain(self.dictionary.map(|_| self.buffer(2))).collect()
     }
 
-    /// Reads the list of mini-blocks.
-    pub fn index(&self, words: &[u8]) -> Result<Index> {
+    /// Reads the list of mini-blocks, and the dictionary.
+    pub fn index(&self, buffers: &[impl AsRef<[u8]>]) -> Result<Index> {
+        let buffer = |at: usize| buffers.get(at).map_or(&[][..], AsRef::as_ref);
+        let words = buffer(0);
         let (data, word_bytes) = (self.buffer(1), if self.large { 4 } else { 2 });
         let count = words.len() / word_bytes;
         let (mut rows, mut bytes) = (Vec::with_capacity(count + 1), Vec::with_capacity(count + 1));
@@ -125,7 +150,8 @@ impl<'a> Page<'a> {
         }
         rows.push(self.info.num_rows);
         bytes.push(byte);
-        Ok(Index { rows, bytes })
+        let decode = |(codec, values)| dictionary::decode(codec, buffer(1), values, self.data_type);
+        Ok(Index { rows, bytes, dictionary: self.dictionary.map(decode).transpose()? })
     }
 
     /// The values of `rows`, ordered and disjoint ranges that are not empty, out of the `buffers`
@@ -147,26 +173,43 @@ impl<'a> Page<'a> {
             let offset = |block: usize| (index.bytes[block] - index.bytes[run.start]) as usize;
             for block in blocks {
                 let bytes = buffer.get(offset(block)..offset(block + 1));
-                let payload = bytes.and_then(|bytes| self.payload(bytes));
+                let payloads = bytes.and_then(|bytes| self.split(bytes));
+                let [payload, lengths] =
+                    payloads.ok_or(Error::Damaged("a block is shorter than it says"))?;
                 let (first, end) = (index.rows[block], index.rows[block + 1]);
                 parts.push(Part {
-                    payload: payload.ok_or(Error::Damaged("a block is shorter than it says"))?,
+                    payload,
+                    lengths,
                     values: (end - first) as usize,
                     rows: range.start.saturating_sub(first) as usize
                         ..(range.end.min(end) - first) as usize,
                 });
             }
         }
-        self.decode_parts(&parts, picks)
+        match &index.dictionary {
+            Some(values) => {
+                dictionary::look_up(values, &self.unpack(&parts, picks, &DataType::Int32)?)
+            }
+            None => self.unpack(&parts, picks, self.data_type),
+        }
     }
 
-    fn decode_parts(&self, parts: &[Part], picks: Option<&UInt32Array>) -> Result<ArrayRef> {
+    fn unpack(
+        &self,
+        parts: &[Part],
+        picks: Option<&UInt32Array>,
+        to: &DataType,
+    ) -> Result<ArrayRef> {
         let all = match self.codec {
-            Codec::Packed(1) => return numbers::packed::<u8>(parts, picks, self.data_type),
-            Codec::Packed(2) => return numbers::packed::<u16>(parts, picks, self.data_type),
-            Codec::Packed(4) => return numbers::packed::<u32>(parts, picks, self.data_type),
-            Codec::Packed(_) => return numbers::packed::<u64>(parts, picks, self.data_type),
-            Codec::Flat(bytes) => numbers::flat(parts, bytes, self.data_type)?,
+            Codec::Packed(1) => return numbers::packed::<u8>(parts, picks, to),
+            Codec::Packed(2) => return numbers::packed::<u16>(parts, picks, to),
+            Codec::Packed(4) => return numbers::packed::<u32>(parts, picks, to),
+            Codec::Packed(_) => return numbers::packed::<u64>(parts, picks, to),
+            Codec::Runs(1) => numbers::runs::<u8>(parts, to)?,
+            Codec::Runs(2) => numbers::runs::<u16>(parts, to)?,
+            Codec::Runs(4) => numbers::runs::<u32>(parts, to)?,
+            Codec::Runs(_) => numbers::runs::<u64>(parts, to)?,
+            Codec::Flat(bytes) => numbers::flat(parts, bytes, to)?,
             Codec::Text(symbols) => text::dictionary(parts, symbols)?,
         };
         Ok(picks.map(|picks| take(&all, picks, None)).transpose()?.unwrap_or(all))
@@ -177,10 +220,21 @@ impl<'a> Page<'a> {
         start..start.saturating_add(length)
     }
 
-    /// The header is a count of levels, of which there are none, and the size of the payload.
-    fn payload<'b>(&self, block: &'b [u8]) -> Option<&'b [u8]> {
-        let (header, rest) = block.split_first_chunk::<HEADER_BYTES>()?;
-        rest.get(..little_endian(&header[2..if self.large { 6 } else { 4 }]) as usize)
+    fn payloads(&self) -> usize {
+        if matches!(self.codec, Codec::Runs(_)) { 2 } else { 1 }
+    }
+
+    /// The header is a 16-bit count of levels, of which there are none, and each payload's size.
+    fn split<'b>(&self, block: &'b [u8]) -> Option<[&'b [u8]; 2]> {
+        let size_bytes = if self.large { 4 } else { 2 };
+        let mut end = 2 + self.payloads() * size_bytes;
+        let mut payloads = [&[][..]; 2];
+        for (payload, size) in payloads.iter_mut().zip(block.get(2..end)?.chunks(size_bytes)) {
+            let start = end.next_multiple_of(ALIGNMENT);
+            end = start + little_endian(size) as usize;
+            *payload = block.get(start..end)?;
+        }
+        Some(payloads)
     }
 }
 
@@ -216,6 +270,12 @@ fn codec(encoding: &CompressiveEncoding) -> Option<Codec<'_>> {
         Compression::InlineBitpacking(packed) if packed.values.is_none() => {
             let bits = packed.uncompressed_bits_per_value;
             [8, 16, 32, 64].contains(&bits).then_some(Codec::Packed(bits as usize / 8))?
+        }
+        Compression::Rle(runs) => {
+            match (codec(runs.values.as_ref()?)?, codec(runs.run_lengths.as_ref()?)?) {
+                (Codec::Flat(bytes @ (1 | 2 | 4 | 8)), Codec::Flat(1)) => Codec::Runs(bytes),
+                _ => return None,
+            }
         }
         Compression::Variable(text) if text.values.is_none() => {
             matches!(codec(text.offsets.as_ref()?)?, Codec::Flat(4)).then_some(Codec::Text(None))?

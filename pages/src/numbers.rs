@@ -22,6 +22,26 @@ pub(crate) fn flat(parts: &[Part], width: usize, data_type: &DataType) -> Result
     array(values.into(), count(parts), None, data_type)
 }
 
+pub(crate) fn runs<T>(parts: &[Part], data_type: &DataType) -> Result<ArrayRef>
+where
+    T: ArrowNativeType + Pod,
+{
+    let mut values = Vec::<T>::with_capacity(count(parts));
+    for part in parts {
+        let mut end = 0;
+        for (value, &length) in part.payload.chunks_exact(size_of::<T>()).zip(part.lengths) {
+            let start = end.max(part.rows.start);
+            end += usize::from(length);
+            let wanted = end.min(part.rows.end).saturating_sub(start);
+            values.resize(values.len() + wanted, bytemuck::pod_read_unaligned(value));
+        }
+        if end != part.values {
+            return Err(Error::Damaged("the runs of a block do not add up"));
+        }
+    }
+    array(Buffer::from_vec(values), count(parts), None, data_type)
+}
+
 pub(crate) fn packed<T>(
     parts: &[Part],
     picks: Option<&UInt32Array>,

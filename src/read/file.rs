@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray, UInt32Array, make_array};
 use arrow::compute::take;
@@ -36,7 +36,8 @@ pub(super) struct DataFile {
     /// The file's column for each field id that has one.
     column_indices: BTreeMap<u32, u32>,
     io: Arc<dyn EncodingsIo>,
-    pages: Arc<LanceCache>,
+    /// The member's cache, and this file's name in it.
+    pages: (Arc<LazyLock<LanceCache>>, String),
     /// For each of the file's columns, the index of each plain page that has been read from.
     indexes: Vec<Vec<OnceCell<Index>>>,
 }
@@ -90,7 +91,7 @@ impl DataFile {
                 // Every read is bounded and awaited at once, so there is nothing to hold back.
                 None => Arc::new(LanceEncodingsIo::new(opened.with_bypass_backpressure())),
             },
-            pages: Arc::new(reader.pages.with_key_prefix(&file.path)),
+            pages: (reader.pages.clone(), file.path.clone()),
         })
     }
 
@@ -147,7 +148,12 @@ impl DataFile {
                 continue;
             }
             let plain = Page::new(page, column.field.data_type());
-            arrays.push(match plain.filter(|_| compact || !column.is_plain_text()) {
+            let spelled_out = column.is_plain_text() && !compact;
+            arrays.push(match plain.filter(|plain| !spelled_out || plain.has_dictionary()) {
+                Some(plain) if spelled_out => {
+                    let coded = self.decode_plain(plain, cell, all.start, &rows, None).await?;
+                    expanded(&coded, column.field.data_type())?
+                }
                 Some(plain) => self.decode_plain(plain, cell, all.start, &rows, None).await?,
                 None => match self.decode_coded(column, page, &rows).await {
                     Some(coded) if compact => coded,
@@ -190,7 +196,7 @@ impl DataFile {
         picks: Option<&UInt32Array>,
     ) -> Result<ArrayRef> {
         let load = || async {
-            Result::<_>::Ok(page.index(&self.io.submit_single(page.index_bytes(), first).await?)?)
+            Result::<_>::Ok(page.index(&self.io.submit_request(page.index_bytes(), first).await?)?)
         };
         let index = index.get_or_try_init(load).await?;
         let rows: Vec<_> = rows.iter().map(|rows| rows.start - first..rows.end - first).collect();
@@ -231,7 +237,7 @@ impl DataFile {
             self.metadata.num_rows,
             Arc::default(),
             self.io.clone(),
-            self.pages.clone(),
+            Arc::new(self.pages.0.with_key_prefix(&self.pages.1)),
             &all,
             &DecoderConfig::default(),
         )
@@ -266,7 +272,7 @@ impl DataFile {
     }
 }
 
-/// The values that a dictionary from [`DataFile::decode_coded`] stands for.
+/// The values that a dictionary stands for, whose numbers may come as their bits.
 fn expanded(coded: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     let coded = coded.as_any_dictionary();
     let values = coded.values().to_data().into_builder().data_type(data_type.clone()).build()?;

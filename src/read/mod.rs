@@ -13,7 +13,7 @@ mod parallel;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use arrow::array::ArrayRef;
 use futures::FutureExt;
@@ -56,7 +56,8 @@ pub(crate) struct Reader {
     /// The position of each fragment's first row, and the number of rows at the end.
     starts: Vec<u64>,
     open: Mutex<VecDeque<(usize, Arc<OpenFragment>)>>,
-    pages: LanceCache,
+    /// For Lance's decoder, which many queries never need.
+    pages: Arc<LazyLock<LanceCache>>,
     scheduler: OnceLock<Arc<ScanScheduler>>,
 }
 
@@ -89,9 +90,10 @@ impl Reader {
             dataset,
             starts,
             open: Mutex::default(),
-            pages: LanceCache::with_backend(Arc::new(QuickCacheBackend::with_capacity(
-                PAGE_CACHE_BYTES,
-            ))),
+            pages: Arc::new(LazyLock::new(|| {
+                let backend = QuickCacheBackend::with_capacity(PAGE_CACHE_BYTES);
+                LanceCache::with_backend(Arc::new(backend))
+            })),
             scheduler: OnceLock::new(),
         }))
     }

@@ -14,7 +14,7 @@ ROWS = 30_000
 
 
 def columns(random):
-    """Columns that Lance writes flat, bit-packed, as dictionaries and with FSST."""
+    """Columns that Lance writes flat, bit-packed, as runs, as dictionaries and with FSST."""
 
     def draw(values, **options):
         return pa.array(values, **options).take(random.integers(len(values), size=ROWS))
@@ -33,6 +33,13 @@ def columns(random):
     made["few_stamps"] = draw([10**18, None, -(10**17), 7], type=pa.timestamp("ns"))
     made["few_floats"] = draw([0.1, -2.5, None, 1e300])
     made["few_names"] = draw(["front", "", None, "rückwärts"])
+    # Without NULLs, dictionaries and runs are ours to decode too.
+    made["clean_stamps"] = draw([10**18, -(10**17), 7], type=pa.timestamp("ns"))
+    made["clean_names"] = draw(["front", "", "rückwärts"])
+    runs = np.cumsum(random.random(ROWS) < 0.003)
+    made["run_names"] = pa.array([f"recording {n}" for n in runs])
+    for kind in ("int8", "int16", "float32", "float64"):
+        made[f"run_{kind}"] = (runs * 37 % 101 - 50).astype(kind)
     made["short_names"] = draw([f"key_{n:05}" for n in range(20_000)] + [""])
     made["long_names"] = draw([str(uuid.UUID(bytes=random.bytes(16))) for _ in range(20_000)])
     made["tiny_names"] = draw([f"{n:x}" for n in range(60_000)])
@@ -65,7 +72,7 @@ def test_any_rows_of_every_encoding(member):
         assert scan(group, f"row IN ({', '.join(map(str, rows))})").equals(table.take(rows))
 
 
-@pytest.mark.parametrize("key", ["few_names", "short_names", "long_names", "tiny_names"])
+@pytest.mark.parametrize("key", [f"{it}_names" for it in "few clean run short long tiny".split()])
 def test_text_keys_are_told_apart_while_compressed(member, key):
     group, table = member
     last, expected = {}, []
@@ -78,6 +85,16 @@ def test_text_keys_are_told_apart_while_compressed(member, key):
     assert found["m_row"].to_pylist() == expected
     name = table[key].drop_null()[5].as_py()
     assert scan(group, f"{key} = '{name}'").equals(table.filter(pc.field(key) == name))
+
+
+def test_matched_values_of_every_encoding(member):
+    group, table = member
+    sql = """FROM lance_group_asof_join(?, left => 'm', right => 'm', left_time => 'row',
+        right_time => 'row', right_offset => 5, filter => 'row % 3 = 0')"""
+    found = group.con.sql(sql, params=[str(group.path)]).to_arrow_table()
+    expected = table.take([row - 5 if row >= 5 else None for row in range(0, ROWS, 3)])
+    for name in table.column_names:
+        assert found[f"m_{name}"].cast(table[name].type).equals(expected[name]), name
 
 
 def bytes_read(work):
