@@ -13,7 +13,7 @@ DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSIO
 SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
 .PHONY: help release demo shell test test-rust test-sql test-smoke test-python test-real lint \
-	soak format bench bench-materialize bench-kernel clean
+	soak format bench bench-kernel clean
 .PHONY: wheel test-packaging bench-connectors
 .PHONY: repository test-v2 configure_ci test_release
 .NOTPARALLEL:
@@ -89,9 +89,6 @@ bench-connectors: env-venv release ## Measure Python, DataFusion and Spark (RECO
 	@$(VENV)/python -m benches.connectors --folder "$(LANCE_GROUP_CACHE)/bench" \
 		--example "$(or $(CARGO_TARGET_DIR),$(LANCE_GROUP_CACHE)/target)/release/examples/sql" \
 		$(if $(RECORDINGS),--recordings $(RECORDINGS)) $(if $(RUNS),--runs $(RUNS))
-
-bench-materialize: env-venv release ## Measure materializing beside a plain write (B=workload RUNS=)
-	@$(VENV)/python -m benches.materialize $(B) $(if $(RUNS),--runs $(RUNS))
 
 bench-kernel: ## Measure the kernel alone with Criterion
 	$(CARGO) bench --workspace --locked --bench kernel

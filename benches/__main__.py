@@ -7,13 +7,14 @@ answer; a missed target only shows in the table.
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from . import ingest, jobs, report
+from . import ingest, jobs, materialize, report
 from .runs import BenchmarkError, expected_answer, run_workload
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, *ingest.LOGS]
+NAMES = [*WORKLOADS, materialize.NAME, *ingest.LOGS]
 
 
 def default_folder() -> Path:
@@ -70,12 +71,16 @@ def main() -> int:
         print(f"\nMedians of {arguments.runs} on {len(os.sched_getaffinity(0))} cores, warm cache.")
         if arguments.chart:
             report.chart(results, arguments.chart)
-    logs = [ingest.LOGS[name] for name in names if name in ingest.LOGS]
-    if logs and not arguments.prepare:
+    others: dict[str, Callable[[], str]] = {}
+    if materialize.NAME in names:
+        others[materialize.NAME] = lambda: materialize.table(arguments.runs, folder)
+    if logs := [ingest.LOGS[name] for name in names if name in ingest.LOGS]:
+        others["ingest"] = lambda: ingest.table(logs, arguments.runs, folder)
+    for name, table in () if arguments.prepare else others.items():
         try:
-            print(f"\n{ingest.table(logs, arguments.runs, folder)}")
+            print(f"\n{table()}")
         except BenchmarkError as error:
-            print(f"ingest FAILED: {error}", file=sys.stderr)
+            print(f"{name} FAILED: {error}", file=sys.stderr)
             failed = True
     return int(failed)
 

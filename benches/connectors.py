@@ -51,23 +51,28 @@ def main() -> None:
     if not shutil.which(arguments.example):
         parser.error(f"{arguments.example} is not built; run `make bench-connectors`")
     workload, folder, runs = robot(arguments.recordings), arguments.folder.resolve(), arguments.runs
-    extension = run_workload(workload, ["ours"], runs, folder).costs["ours"]
+    extension = run_workload(workload, ["ours"], 1, folder).costs["ours"]
     expected, group = expected_answer(workload, folder), jobs.group_path(workload, folder)
 
     sql = re.sub(r"FROM .*", "FROM run.aligned", jobs.ours(workload, folder)[0]["query"])
     totals = re.findall(r"(sum|count)\((\w+)\)", sql)
     job: Job = {"packages": str(PACKAGES), "group": str(group), "totals": totals}
-    python = measure_jobs([job | {"kind": "python"}], runs, expected)
     parts = measure_jobs([job | {"kind": "spark"}], 1, expected)
-    datafusion = [datafusion_seconds(arguments.example, group, sql, expected) for _ in range(runs)]
+    # The three take turns, so that a machine whose speed drifts treats them alike.
+    rounds = [
+        (
+            measure_jobs(jobs.ours(workload, folder), 1, expected).seconds,
+            measure_jobs([job | {"kind": "python"}], 1, expected).seconds,
+            datafusion_seconds(arguments.example, group, sql, expected),
+        )
+        for _ in range(runs)
+    ]
+    duckdb, python, datafusion = map(statistics.median, zip(*rounds, strict=True))
 
     print("| connector | measured | against the extension | required |\n|---|---|---|---|")
-    print(f"| DuckDB | {extension.seconds:.3f} s, {extension.read_bytes / MB:.1f} MB read | | |")
-    for name, seconds in [
-        ("Python", python.seconds),
-        ("DataFusion", statistics.median(datafusion)),
-    ]:
-        print(f"| {name} | {seconds:.3f} s | {seconds / extension.seconds:.2f}x | at most 1.2x |")
+    print(f"| DuckDB | {duckdb:.3f} s, {extension.read_bytes / MB:.1f} MB read | | |")
+    for name, seconds in [("Python", python), ("DataFusion", datafusion)]:
+        print(f"| {name} | {seconds:.3f} s | {seconds / duckdb:.2f}x | at most 1.2x |")
     share = parts.read_bytes / extension.read_bytes
     print(f"| Spark | {parts.read_bytes / MB:.1f} MB read | {share:.3f}x | at most 1.1x |")
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use lance::Dataset;
 use lance_io::object_store::ObjectStore;
 use object_store::path::Path;
@@ -73,8 +74,8 @@ impl LanceGroup {
     }
 
     /// Opens one version of a group.
-    pub async fn open_at(name: &str, at: At, context: &Context) -> Result<Self> {
-        Self::open_in(Place::of(name, context).await?, at, context).await
+    pub fn open_at<'a>(name: &'a str, at: At, context: &'a Context) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move { Self::open_in(Place::of(name, context).await?, at, context).await })
     }
 
     pub(crate) async fn open_in(place: Place, at: At, context: &Context) -> Result<Self> {

@@ -1,5 +1,8 @@
 //! Lance Group pins the versions of many Lance datasets together, records how they relate in
 //! time, and serves views that align them.
+//!
+//! The busiest calls return boxed futures. An `async fn` is compiled anew in each crate that awaits
+//! it, with that crate's optimization.
 
 mod access;
 mod context;

@@ -9,8 +9,9 @@ use lance::Dataset;
 use lance::dataset::WriteParams;
 use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::refs::{Ref, TagContents, tag_path};
-use lance::session::Session;
-use lance_io::object_store::ObjectStore;
+use lance::session::{CacheSpec, Session};
+use lance_core::cache::{CacheBackend, QuickCacheBackend, QuickCacheShardPolicy};
+use lance_io::object_store::{ObjectStore, ObjectStoreRegistry};
 use lance_table::format::Fragment;
 use object_store::path::Path;
 
@@ -46,13 +47,13 @@ impl Storage {
     /// Storage that also has what a catalog vended for the group at `place`.
     pub fn for_group(context: &Context, place: Option<&Place>) -> Self {
         let keyring = Arc::new(Keyring::new(context, place));
-        let session = Session::new(CACHE_BYTES, CACHE_BYTES, Arc::default());
+        let session = session_with(Arc::default());
         Self { context: context.clone(), keyring, session: Arc::new(session) }
     }
 
     /// The same credentials with empty caches, for a dataset that may have been created again.
     pub fn uncached(&self) -> Self {
-        let session = Session::new(CACHE_BYTES, CACHE_BYTES, self.session.store_registry());
+        let session = session_with(self.session.store_registry());
         Self { session: Arc::new(session), ..self.clone() }
     }
 
@@ -153,6 +154,17 @@ impl Storage {
         }
         Ok(())
     }
+}
+
+/// A cache that is quick to set up. To choose a number of shards, Lance would read several files
+/// of the control group each time.
+pub(crate) fn cache_of(bytes: usize) -> Arc<dyn CacheBackend> {
+    Arc::new(QuickCacheBackend::with_shard_policy(bytes, QuickCacheShardPolicy::Single))
+}
+
+fn session_with(stores: Arc<ObjectStoreRegistry>) -> Session {
+    let cache = || CacheSpec::Backend(cache_of(CACHE_BYTES));
+    Session::with_cache_backends(cache(), cache(), stores)
 }
 
 /// Another version of an open dataset. `None` if there is no such version.

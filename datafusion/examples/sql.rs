@@ -8,6 +8,10 @@ use std::time::Instant;
 use lance_group::LanceGroup;
 use lance_group_datafusion::datafusion::prelude::SessionContext;
 
+/// As DataFusion advises. The system's allocator returns each batch's buffers to the kernel.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> Result<(), Box<dyn Error>> {
     let [_, group, sql] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("usage: sql GROUP 'SELECT count(*) FROM run.camera'".into());

@@ -85,12 +85,13 @@ impl Materialization {
         let latest = target.claim().boxed().await?;
         let all: Vec<usize> = (0..plan.schema().fields().len()).collect();
         let source = Source::of(&plan, &all, self.resources).await?;
-        let staged = stage(source, storage, location, latest, WriteMode::Overwrite);
+        let format = Some(source.quickest_format());
+        let staged = stage(source, storage, location, latest, WriteMode::Overwrite, format);
         let operation = staged.boxed().await?.operation;
         for attempt in 0..MAX_ATTEMPTS {
             // Someone may have written there while the rows were.
             let (latest, properties) = (target.claim().boxed().await?, target.properties(lineage)?);
-            match commit_with(storage, location, latest, operation.clone(), properties)
+            match commit_with(storage, location, latest, operation.clone(), properties, format)
                 .boxed()
                 .await?
             {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 
 pub(crate) use commit::adopt;
 pub(crate) use validate::{check_relationship, check_view};
@@ -201,8 +202,8 @@ impl Edit {
     }
 
     /// Makes all the changes as one new version, unless they change nothing.
-    pub async fn commit(self) -> Result<Commit> {
-        commit::run(self).boxed().await
+    pub fn commit(self) -> BoxFuture<'static, Result<Commit>> {
+        commit::run(self).boxed()
     }
 
     /// Opens the latest version for a call that changes no entry, minding `expect_version`.

@@ -13,6 +13,7 @@ use lance::Dataset;
 use lance::dataset::transaction::{Operation, TransactionBuilder};
 use lance::dataset::{CommitBuilder, InsertBuilder, WriteDestination, WriteParams};
 use lance_core::datatypes::Schema;
+use lance_file::version::LanceFileVersion;
 use lance_table::format::Fragment;
 
 use super::commit::{MAX_ATTEMPTS, back_off, contended};
@@ -270,16 +271,17 @@ async fn commit(
     operation: Operation,
 ) -> Result<Option<Arc<Dataset>>> {
     let mark = HashMap::from([(OURS.to_string(), "true".to_string())]);
-    commit_with(storage, location, latest, operation, mark).await
+    commit_with(storage, location, latest, operation, mark, None).await
 }
 
-/// Like [`commit`], with other transaction properties than a member's.
+/// Like [`commit`], with other transaction properties than a member's, and perhaps a new file format.
 pub(super) async fn commit_with(
     storage: &Storage,
     location: &Location,
     latest: Option<Arc<Dataset>>,
     operation: Operation,
     properties: HashMap<String, String>,
+    format: Option<LanceFileVersion>,
 ) -> Result<Option<Arc<Dataset>>> {
     let version = latest.as_ref().map_or(0, |latest| latest.version_id());
     let branch = latest.as_ref().and_then(|latest| latest.manifest().branch.clone());
@@ -291,6 +293,7 @@ pub(super) async fn commit_with(
         .with_max_retries(0)
         .with_skip_auto_cleanup(true)
         .with_store_params(storage.write_params(location)?.store_params.unwrap_or_default());
+    let commit = format.into_iter().fold(commit, CommitBuilder::with_storage_format);
     match guarded(commit.execute(transaction).boxed()).await {
         Ok(dataset) => Ok((dataset.version_id() == version + 1).then(|| Arc::new(dataset))),
         Err(error) => match storage.open(location, branch.as_deref(), Some(version + 1)).await {

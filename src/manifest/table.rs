@@ -306,7 +306,8 @@ fn check_format(dataset: &Dataset) -> Result<()> {
 
 /// Decodes a data file that is in memory. Lance's readers take longer to set up than this takes.
 async fn decode(file: Bytes) -> lance::Result<RecordBatch> {
-    let (all, cache) = (FilterExpression::no_filter(), Some(Arc::new(LanceCache::no_cache())));
+    let cache = Some(Arc::new(LanceCache::with_backend(storage::cache_of(file.len()))));
+    let all = FilterExpression::no_filter();
     let encoded = EncodedBatch::try_from_self_described_lance(file)?;
     decode_batch(&encoded, &all, Arc::default(), false, EncodedBatchLayout::Structural, cache).await
 }

@@ -105,7 +105,7 @@ impl UnionCursor {
             };
             let part = &shared.plan.parts[reading.part];
             let place = || format!("in group '{}'", part.uri);
-            if let Some(batch) = cursor.next().boxed().await.context(place)? {
+            if let Some(batch) = cursor.next().await.context(place)? {
                 return shared.widen(&batch, part).context(place).map(Some);
             }
             shared.queue().open.retain(|open| open.part != reading.part);

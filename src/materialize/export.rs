@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use lance::Dataset;
 use lance::dataset::CommitBuilder;
@@ -17,34 +18,38 @@ impl Plan {
     /// Columns have their members' types: blobs are blobs again, and JSON is Lance's. A relative
     /// `uri` starts at the working directory. The group's storage options apply, but the group
     /// records nothing; [`Edit::materialize`](crate::Edit::materialize) does.
-    pub async fn write_lance(
-        &self,
-        uri: &str,
+    pub fn write_lance<'a>(
+        &'a self,
+        uri: &'a str,
         mode: WriteMode,
-        projection: &[usize],
+        projection: &'a [usize],
         resources: Resources,
-    ) -> Result<Dataset> {
-        let source = Source::of(self, projection, resources).await?;
-        export(source, &self.group().storage().uncached(), uri, mode).boxed().await
+    ) -> BoxFuture<'a, Result<Dataset>> {
+        Box::pin(async move {
+            let source = Source::of(self, projection, resources).await?;
+            export(source, &self.group().storage().uncached(), uri, mode).boxed().await
+        })
     }
 }
 
 impl UnionPlan {
     /// Like [`Plan::write_lance`], except that blobs are written as plain binary values.
-    pub async fn write_lance(
-        &self,
-        uri: &str,
+    pub fn write_lance<'a>(
+        &'a self,
+        uri: &'a str,
         mode: WriteMode,
-        projection: &[usize],
+        projection: &'a [usize],
         resources: Resources,
-    ) -> Result<Dataset> {
-        let cursor = self.execute(projection, resources)?.cursor();
-        let batches = futures::stream::try_unfold(cursor, |mut cursor| async {
-            Ok(cursor.next().await?.map(|batch| (batch, cursor)))
-        });
-        let schema = Arc::new(self.schema().project(projection)?);
-        let source = Source { schema, batches: batches.boxed() };
-        export(source, &Storage::new(self.context()), uri, mode).boxed().await
+    ) -> BoxFuture<'a, Result<Dataset>> {
+        Box::pin(async move {
+            let cursor = self.execute(projection, resources)?.cursor();
+            let batches = futures::stream::try_unfold(cursor, |mut cursor| async {
+                Ok(cursor.next().await?.map(|batch| (batch, cursor)))
+            });
+            let schema = Arc::new(self.schema().project(projection)?);
+            let source = Source { schema, parts: vec![batches.boxed()] };
+            export(source, &Storage::new(self.context()), uri, mode).boxed().await
+        })
     }
 }
 
@@ -62,7 +67,7 @@ async fn export(source: Source, storage: &Storage, uri: &str, mode: WriteMode) -
         });
     }
     let written = async {
-        let transaction = stage(source, storage, &location, latest.clone(), mode).await?;
+        let transaction = stage(source, storage, &location, latest.clone(), mode, None).await?;
         let uri = location.to_string();
         let commit = match latest {
             Some(latest) => CommitBuilder::new(latest),

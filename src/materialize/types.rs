@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayData, RecordBatch, StructArray, make_array, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use lance_arrow::BLOB_META_KEY;
-use lance_core::datatypes::Field as LanceField;
+use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
+use lance_encoding::constants::RLE_THRESHOLD_META_KEY;
 
 use crate::{Plan, Result};
 
@@ -22,6 +23,28 @@ pub(super) fn stored_schema(plan: &Plan) -> Schema {
         _ => field.clone(),
     });
     Schema::new(fields.collect::<Vec<_>>())
+}
+
+/// `schema` with a hint to the writer: it is to weigh run lengths only for a column that has runs.
+/// Otherwise it measures them for every page, which takes a tenth of a write.
+pub(super) fn hinted(schema: &Schema) -> SchemaRef {
+    let hint = |field: &FieldRef| {
+        let mut field = field.as_ref().clone();
+        if field.data_type().is_primitive() {
+            field.metadata_mut().entry(RLE_THRESHOLD_META_KEY.into()).or_insert("0.5".into());
+        }
+        field
+    };
+    Arc::new(Schema::new(schema.fields().iter().map(hint).collect::<Vec<_>>()))
+}
+
+/// Takes out of `written` what [`hinted`] added to `original`.
+pub(super) fn remove_hints(written: &mut LanceSchema, original: &Schema) {
+    for (field, original) in written.fields.iter_mut().zip(original.fields()) {
+        if !original.metadata().contains_key(RLE_THRESHOLD_META_KEY) {
+            field.metadata.remove(RLE_THRESHOLD_META_KEY);
+        }
+    }
 }
 
 /// `field` holds values of type `source`, or lists of them, which a member has as `stored`.

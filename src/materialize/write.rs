@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -12,75 +12,164 @@ use futures::{FutureExt, TryStreamExt};
 use lance::Dataset;
 use lance::dataset::transaction::{Operation, Transaction};
 use lance::dataset::{InsertBuilder, WriteDestination, WriteParams};
+use lance_file::version::LanceFileVersion;
+use lance_file::writer::FileWriterOptions;
+use lance_table::format::Fragment;
 use tokio::task::JoinSet;
 
-use super::types::{relabelled, stored_schema};
+use super::types::{hinted, relabelled, remove_hints, stored_schema};
 use crate::location::Location;
 use crate::storage::{Storage, check_written, guarded};
-use crate::{Plan, Resources, Result, WriteMode};
+use crate::{Error, Plan, Resources, Result, Tally, WriteMode};
+
+/// Fewer base rows are not worth a data file of their own.
+const FEWEST_PART_ROWS: u64 = 1 << 17;
+/// Pages of this size are encoded within a core's cache. In an object store, where each page
+/// costs its readers a request, they have Lance's own size.
+const LOCAL_PAGE_BYTES: u64 = 512 << 10;
+const BATCHES_AHEAD: usize = 2;
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Rows to be written.
 pub(crate) struct Source {
     /// The types that they are stored in.
     pub(super) schema: SchemaRef,
-    pub(super) batches: BoxStream<'static, Result<RecordBatch>>,
+    /// Consecutive shares of them, at least one, which are written at the same time.
+    pub(super) parts: Vec<Batches>,
 }
 
 impl Source {
     pub async fn of(plan: &Plan, projection: &[usize], resources: Resources) -> Result<Self> {
-        Ok(Self {
-            schema: Arc::new(stored_schema(plan).project(projection)?),
-            batches: plan.execute(projection, resources).await?.cursor().into_stream(),
-        })
+        let schema = Arc::new(stored_schema(plan).project(projection)?);
+        let whole = plan.execute(projection, resources).await?;
+        let count = resources.threads.min((plan.row_estimate() / FEWEST_PART_ROWS) as usize);
+        if count < 2 || !whole.is_in_step().await? {
+            return Ok(Self { schema, parts: vec![whole.cursor().into_stream()] });
+        }
+        let share = Resources { threads: 1, memory_limit: resources.memory_limit / count as u64 };
+        let mut parts = Vec::new();
+        for rows in plan.split(count) {
+            parts.push(plan.within(&rows).execute(projection, share).await?.cursor().into_stream());
+        }
+        Ok(Self { schema, parts })
+    }
+
+    /// The file format that writes these rows fastest. 2.1 spends less on NULLs than 2.2 does,
+    /// but lacks some nested types and blobs.
+    pub fn quickest_format(&self) -> LanceFileVersion {
+        let is_plain = |field: &FieldRef| {
+            let data_type = field.data_type();
+            data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Utf8)
+        };
+        match self.schema.fields().iter().all(is_plain) {
+            true => LanceFileVersion::V2_1,
+            false => LanceFileVersion::V2_2,
+        }
     }
 }
 
 /// Writes the data files, and gives the transaction that would add them to `latest` or replace it.
+/// Without a `format` they have that of `latest`, or else Lance's default.
 pub(crate) async fn stage(
-    Source { schema, mut batches }: Source,
+    source: Source,
     storage: &Storage,
     location: &Location,
     latest: Option<Arc<Dataset>>,
     mode: WriteMode,
+    format: Option<LanceFileVersion>,
 ) -> Result<Transaction> {
-    let mode = match (mode, &latest) {
-        (_, None) => lance::dataset::WriteMode::Create,
-        (WriteMode::Append, _) => lance::dataset::WriteMode::Append,
-        _ => lance::dataset::WriteMode::Overwrite,
+    let (mode, schema) = match (mode, &latest) {
+        (_, None) => (lance::dataset::WriteMode::Create, hinted(&source.schema)),
+        (WriteMode::Append, _) => (lance::dataset::WriteMode::Append, source.schema.clone()),
+        _ => (lance::dataset::WriteMode::Overwrite, hinted(&source.schema)),
     };
-    let params = WriteParams { mode, ..storage.write_params(location)? };
-
-    // The next rows are joined while these are encoded. Dropping the set stops that.
-    let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
-    let (mut producer, stored) = (JoinSet::new(), schema.clone());
+    let page_bytes = matches!(location, Location::Local(_)).then_some(LOCAL_PAGE_BYTES);
+    let options = FileWriterOptions {
+        data_cache_bytes: page_bytes.map(|bytes| bytes * schema.fields().len() as u64),
+        ..FileWriterOptions::default()
+    };
+    let params = WriteParams {
+        mode,
+        data_storage_version: format,
+        file_writer_options: Some(options),
+        ..storage.write_params(location)?
+    };
     let written = storage.context.written.clone();
-    producer.spawn(async move {
-        while let Some(batch) = batches.try_next().await? {
-            if sender.send(relabelled(&batch, &stored)?).await.is_err() {
-                break;
-            }
-            written.add(batch.num_rows());
-        }
-        Result::<_>::Ok(())
-    });
-    let batches = futures::stream::poll_fn(move |context| {
-        receiver.poll_recv(context).map(|batch| batch.map(Ok::<_, DataFusionError>))
-    });
-    let rows: SendableRecordBatchStream = Box::pin(RecordBatchStreamAdapter::new(schema, batches));
+    let writer = Arc::new(Writer { uri: location.to_string(), latest, params, schema, written });
 
-    let uri = location.to_string();
-    let destination = latest.map_or(WriteDestination::Uri(&uri), WriteDestination::Dataset);
-    let insert = InsertBuilder::new(destination).with_params(&params);
-    let transaction = guarded(insert.execute_uncommitted_stream(rows).boxed()).await?;
-    // To Lance, a query that failed looks like one that ended.
-    while let Some(outcome) = producer.join_next().await {
-        outcome??;
+    // Dropping the set stops all of them.
+    let (mut tasks, mut done) = (JoinSet::new(), Vec::new());
+    for (number, part) in source.parts.into_iter().enumerate() {
+        let writer = writer.clone();
+        tasks.spawn(async move { Result::<_>::Ok((number, writer.write(part).boxed().await?)) });
     }
-    if let Operation::Append { fragments } | Operation::Overwrite { fragments, .. } =
-        &transaction.operation
-    {
-        let (store, root) = storage.store(location).await?;
-        check_written(&store, &root.join("data"), fragments).await?;
+    while let Some(outcome) = tasks.join_next().await {
+        done.push(outcome??);
+    }
+    done.sort_unstable_by_key(|(number, _)| *number);
+
+    let mut fragments = Vec::new();
+    for (_, transaction) in &mut done {
+        fragments.append(fragments_of(transaction)?);
+    }
+    let (store, root) = storage.store(location).await?;
+    check_written(&store, &root.join("data"), &fragments).await?;
+    // Lance numbers at commit the fragments whose id is 0.
+    fragments.iter_mut().for_each(|fragment| fragment.id = 0);
+    let (_, mut transaction) = done.swap_remove(0);
+    *fragments_of(&mut transaction)? = fragments;
+    if let Operation::Overwrite { schema, .. } = &mut transaction.operation {
+        remove_hints(schema, &source.schema);
     }
     Ok(transaction)
+}
+
+fn fragments_of(transaction: &mut Transaction) -> Result<&mut Vec<Fragment>> {
+    match &mut transaction.operation {
+        Operation::Append { fragments } | Operation::Overwrite { fragments, .. } => Ok(fragments),
+        other => Err(Error::Internal(format!("a write became a {}", other.name()))),
+    }
+}
+
+struct Writer {
+    uri: String,
+    latest: Option<Arc<Dataset>>,
+    params: WriteParams,
+    schema: SchemaRef,
+    written: Tally,
+}
+
+impl Writer {
+    async fn write(&self, mut batches: Batches) -> Result<Transaction> {
+        // The next rows are joined while these are encoded. Dropping the set stops that.
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
+        let (mut producer, schema, written) =
+            (JoinSet::new(), self.schema.clone(), self.written.clone());
+        producer.spawn(async move {
+            while let Some(batch) = batches.try_next().await? {
+                if sender.send(relabelled(&batch, &schema)?).await.is_err() {
+                    break;
+                }
+                written.add(batch.num_rows());
+            }
+            Result::<_>::Ok(())
+        });
+        let batches = futures::stream::poll_fn(move |context| {
+            receiver.poll_recv(context).map(|batch| batch.map(Ok::<_, DataFusionError>))
+        });
+        let rows: SendableRecordBatchStream =
+            Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches));
+
+        let latest = self.latest.clone();
+        let destination =
+            latest.map_or(WriteDestination::Uri(&self.uri), WriteDestination::Dataset);
+        let insert = InsertBuilder::new(destination).with_params(&self.params);
+        let transaction = guarded(insert.execute_uncommitted_stream(rows).boxed()).await?;
+        // To Lance, a query that failed looks like one that ended.
+        while let Some(outcome) = producer.join_next().await {
+            outcome??;
+        }
+        Ok(transaction)
+    }
 }

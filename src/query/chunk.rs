@@ -137,6 +137,9 @@ pub(super) async fn prepare(
             )
             .map(NullBuffer::into_inner);
         }
+        if let Detail::Times(times, at) = &detail {
+            chunk.gathered[*at] = Some(times.clone().into());
+        }
         let all_gathered = gather_narrow(job, &mut chunk, index + 1, &matches, workers).await?;
         (chunk.matches[index], chunk.details[index]) = (matches, detail);
         let all_derived = derive::narrow(job, &mut chunk, index, workers).boxed().await?;
@@ -218,6 +221,7 @@ async fn gather_narrow(
         .iter()
         .enumerate()
         .filter(|(_, output)| output.source == source && matches!(output.form, Form::Plain))
+        .filter(|(at, _)| chunk.gathered[*at].is_none())
     {
         let width = match output.column.fixed_width {
             _ if output.column.has_blobs => WIDE_BYTES,

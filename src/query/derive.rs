@@ -53,6 +53,8 @@ pub(super) enum Pick {
 /// What a join found for a chunk, besides one position per probe.
 pub(super) enum Detail {
     None,
+    /// The matched times, and the projected column that they are.
+    Times(ArrayRef, usize),
     Around(Around),
     /// With the projected column that each reduction is.
     Windows(Box<Findings>, Vec<usize>),

@@ -12,6 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use lance_temporal::Direction;
@@ -181,6 +182,14 @@ impl Execution {
         })))
     }
 
+    /// Whether the first block needs no more than its share of each right side. Parts of the plan
+    /// then read about as much between them as the whole would.
+    pub(crate) async fn is_in_step(&self) -> Result<bool> {
+        let first = self.0.queue.lock().await.blocks.front().cloned();
+        let outcome = chunk::prepare(&self.0.job, first.as_slice(), 1, true).boxed().await?;
+        Ok(matches!(outcome, Outcome::Matched(_)))
+    }
+
     /// How many cursors can be kept busy.
     pub fn max_cursors(&self) -> usize {
         let sizes = &self.0.job.sizes;
@@ -259,20 +268,22 @@ impl Cursor {
 
     /// The next batch, which is never empty. The work is done inside this future, on the thread
     /// that polls it. A future that is dropped early loses its rows, so that must end the query.
-    pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        loop {
-            if let Some(emitter) = &mut self.emitter
-                && let Some(batch) = emitter.next(&self.shared.job).boxed().await?
-            {
-                return Ok(Some(batch));
+    pub fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
+        Box::pin(async move {
+            loop {
+                if let Some(emitter) = &mut self.emitter
+                    && let Some(batch) = emitter.next(&self.shared.job).boxed().await?
+                {
+                    return Ok(Some(batch));
+                }
+                if self.emitter.take().is_some() {
+                    self.shared.emitted.fetch_add(1, Ordering::Relaxed);
+                }
+                let Some(piece) = self.next_piece().boxed().await? else { return Ok(None) };
+                self.position = piece.number;
+                self.emitter = Some(Emitter::new(&self.shared.job, piece).boxed().await?);
             }
-            if self.emitter.take().is_some() {
-                self.shared.emitted.fetch_add(1, Ordering::Relaxed);
-            }
-            let Some(piece) = self.next_piece().boxed().await? else { return Ok(None) };
-            self.position = piece.number;
-            self.emitter = Some(Emitter::new(&self.shared.job, piece).boxed().await?);
-        }
+        })
     }
 
     pub(crate) fn into_stream(self) -> BoxStream<'static, Result<RecordBatch>> {

@@ -210,18 +210,6 @@ impl AsOf {
         }
     }
 
-    /// Streams `needed` past `probes`, and returns the matched position of each left row.
-    pub async fn sweep(
-        &self,
-        probes: &Probes,
-        needed: Vec<Stretch>,
-        right: &Arc<Reader>,
-        sizes: &Sizes,
-        workers: usize,
-    ) -> Result<Vec<u64>> {
-        Ok(self.swept(probes, needed, right, sizes, workers).await?.finish())
-    }
-
     /// A sweep over `probes` that has seen all of `needed`.
     pub async fn swept(
         &self,

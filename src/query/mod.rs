@@ -22,6 +22,7 @@ mod sieve;
 mod stored;
 mod window;
 
+use futures::future::BoxFuture;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -74,22 +75,24 @@ impl Query {
 
     /// Opens the members and checks names and types. Reads no rows, except that a resampling
     /// without a stored summary reads keys and times to find its ticks.
-    pub async fn plan(&self) -> Result<Plan> {
-        let group = &self.group;
-        if let Some(plan) = stored::plan(self).await? {
-            return Ok(plan);
-        }
-        let route = match &self.source {
-            Source::Member(name) => Route::member(group, name)?,
-            Source::View(name) => Route::view(group, group.view(name)?)?,
-            Source::Join(request) => Route::join(group, request)?,
-            Source::Aligned(view) => Route::view(group, view)?,
-            Source::Resampled(member, options) => Route::resample(group, member, options)?,
-            Source::Window(window) => {
-                Route::join(group, &window.0)?.windowed(&window.0.options, &window.1)?
+    pub fn plan(&self) -> BoxFuture<'_, Result<Plan>> {
+        Box::pin(async move {
+            let group = &self.group;
+            if let Some(plan) = stored::plan(self).await? {
+                return Ok(plan);
             }
-        };
-        Plan::bind(group, &route, self.filter.as_deref()).await
+            let route = match &self.source {
+                Source::Member(name) => Route::member(group, name)?,
+                Source::View(name) => Route::view(group, group.view(name)?)?,
+                Source::Join(request) => Route::join(group, request)?,
+                Source::Aligned(view) => Route::view(group, view)?,
+                Source::Resampled(member, options) => Route::resample(group, member, options)?,
+                Source::Window(window) => {
+                    Route::join(group, &window.0)?.windowed(&window.0.options, &window.1)?
+                }
+            };
+            Plan::bind(group, &route, self.filter.as_deref()).await
+        })
     }
 }
 

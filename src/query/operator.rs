@@ -9,10 +9,11 @@ use lance_temporal::time::Shifts;
 use lance_temporal::window::{Frame, Wanted, Windows};
 
 use super::chunk::Chunk;
-use super::derive::Detail;
+use super::derive::{Detail, Form};
 use super::execution::{Job, Sizes};
 use super::interpolation::Interpolation;
 use super::join::{AsOf, Join, Method};
+use super::plan::Output;
 use super::route::Link;
 use super::window::{Aggregation, Feed};
 use crate::options::{Interpolate, Value};
@@ -147,7 +148,16 @@ impl AsOf {
         let (join, sizes) = (&job.bound.joins[index], &job.sizes);
         Ok(match &self.operator {
             Operator::Match => {
-                (self.sweep(probes, needed, &join.right, sizes, workers).await?, Detail::None)
+                let sweep = self.swept(probes, needed, &join.right, sizes, workers).await?;
+                let is_time = |it: &Output| {
+                    (it.source, it.column.stored().id) == (index + 1, self.right.time.field_id)
+                        && matches!(it.form, Form::Plain)
+                };
+                let Some(at) = job.outputs.iter().position(is_time) else {
+                    return Ok((sweep.finish(), Detail::None));
+                };
+                let (matches, times) = sweep.finish_with_times()?;
+                (matches, times.map_or(Detail::None, |times| Detail::Times(times, at)))
             }
             Operator::Interpolate(interpolation) => {
                 let sweep = self.swept(probes, needed, &join.right, sizes, workers).await?;

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use lance_temporal::NO_ROW;
 
 use super::join::Method;
@@ -45,18 +46,20 @@ impl Plan {
 
     /// The positions of the base rows that give a row, in order. Unless [`Self::row_count`] is
     /// known, this runs the filter and the inner joins.
-    pub async fn positions(&self, resources: Resources) -> Result<Vec<Range<u64>>> {
-        if self.row_count().is_some() {
-            return Ok(self.candidates());
-        }
-        let mut cursor = self.execute(&[], resources).await?.cursor();
-        let mut ranges = Vec::new();
-        while let Some(piece) = cursor.next_piece().boxed().await? {
-            for position in piece.base_positions().into_iter().filter(|at| *at != NO_ROW) {
-                extend(&mut ranges, position..position + 1);
+    pub fn positions(&self, resources: Resources) -> BoxFuture<'_, Result<Vec<Range<u64>>>> {
+        Box::pin(async move {
+            if self.row_count().is_some() {
+                return Ok(self.candidates());
             }
-        }
-        Ok(ranges)
+            let mut cursor = self.execute(&[], resources).await?.cursor();
+            let mut ranges = Vec::new();
+            while let Some(piece) = cursor.next_piece().boxed().await? {
+                for position in piece.base_positions().into_iter().filter(|at| *at != NO_ROW) {
+                    extend(&mut ranges, position..position + 1);
+                }
+            }
+            Ok(ranges)
+        })
     }
 
     /// The members and their versions on one line, as in `camera@v3 ASOF backward imu@v2`.

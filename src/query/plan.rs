@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt};
 
@@ -82,8 +83,12 @@ impl Plan {
     }
 
     /// Starts reading the columns at the indices `projection`. Nothing else is read.
-    pub async fn execute(&self, projection: &[usize], resources: Resources) -> Result<Execution> {
-        Execution::start(self, projection, resources).boxed().await
+    pub fn execute<'a>(
+        &'a self,
+        projection: &'a [usize],
+        resources: Resources,
+    ) -> BoxFuture<'a, Result<Execution>> {
+        Execution::start(self, projection, resources).boxed()
     }
 
     /// All columns, in the base member's order.

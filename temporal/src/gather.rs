@@ -89,6 +89,13 @@ pub struct Gathered {
     order: Option<UInt32Array>,
 }
 
+impl From<ArrayRef> for Gathered {
+    /// Values that are in output order.
+    fn from(values: ArrayRef) -> Self {
+        Self { values, order: None }
+    }
+}
+
 impl Gathered {
     /// The values of some output rows; NULL where nothing matched.
     pub fn slice(&self, rows: Range<usize>) -> Result<ArrayRef> {

@@ -40,7 +40,7 @@ def test_a_crate_that_depends_on_ours_compiles(tmp_path):
     (tmp_path / "Cargo.toml").write_text(
         '[package]\nname = "dependent"\nedition = "2024"\n\n[dependencies]\n'
         f"lance-group = {source}\nlance-group-datafusion = {source}\n"
-        'tokio = { version = "1", features = ["rt-multi-thread"] }\n'
+        'mimalloc = "3"\ntokio = { version = "1", features = ["rt-multi-thread"] }\n'
     )
     (tmp_path / "src").mkdir()
     shutil.copy(CHECKOUT / "datafusion/examples/sql.rs", tmp_path / "src/main.rs")

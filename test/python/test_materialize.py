@@ -5,6 +5,7 @@ import shutil
 
 import duckdb
 import lance
+import numpy as np
 import pyarrow as pa
 import pytest
 from groups import Group, clean_up, protected_versions, write
@@ -181,6 +182,44 @@ def test_a_query_that_fails_part_way_records_nothing(group):
     with pytest.raises(duckdb.Error, match=r"materializing view 'both'.*member 'imu'"):
         group.call("materialize", "both")
     assert (group.version(), lance.dataset(group.path / "both.lance").version) == (3, 1)
+
+
+def test_a_copy_changes_its_file_format_with_its_columns(group):
+    plain = {"timestamp": [9, 19], "x": [1, 2]}
+    image = {"image": lance.blob_array([b"a", b"b"])}
+    empty = pa.table(plain).slice(0, 0)
+    for columns, version in [
+        (plain, "2.1"),
+        (plain | image, "2.2"),
+        (plain, "2.1"),
+        (empty, "2.1"),
+    ]:
+        shutil.rmtree(group.path / "imu.lance")
+        lance.write_dataset(pa.table(columns), group.path / "imu.lance")
+        group.call("repin", rebind=True)
+        live = group.call("view", "both")
+        group.call("materialize", "both")
+        copy = lance.dataset(group.path / "both.lance")
+        copy.validate()
+        assert (copy.data_storage_version, group.call("view", "both")) == (version, live)
+        assert not copy.schema.field("imu_x").metadata
+
+
+@pytest.mark.parametrize(("ordered", "files"), [(True, 3), (False, 1)])
+def test_threads_write_parts_in_order_unless_each_would_read_everything(
+    con, tmp_path, ordered, files
+):
+    ticks = np.arange(400_000)
+    ticks = ticks if ordered else np.random.default_rng(0).permutation(ticks)
+    write(tmp_path / "camera.lance", timestamp=ticks * 10)
+    write(tmp_path / "imu.lance", timestamp=ticks[ticks % 7 > 0] * 10, x=ticks[ticks % 7 > 0])
+    group = Group(con, tmp_path)
+    group.call("apply", SPEC.replace("[imu]", "[imu], tolerance: 0"))
+    con.execute("SET threads = 3")
+    group.call("materialize", "both")
+    copy = lance.dataset(tmp_path / "both.lance")
+    assert len(copy.get_fragments()) == files
+    assert copy.to_table()["imu_x"].to_pylist() == [n if n % 7 else None for n in ticks.tolist()]
 
 
 def test_an_empty_view_has_an_empty_copy(group):

@@ -136,7 +136,7 @@ impl Reader {
     pub fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
         match self {
             Self::Rows(batch) => std::future::ready(Ok(batch.take())).boxed(),
-            Self::Plan(cursor) => cursor.next().boxed(),
+            Self::Plan(cursor) => cursor.next(),
             Self::Union(cursor) => cursor.next().boxed(),
         }
     }

@@ -79,6 +79,26 @@ impl<T: Tick> Candidates<T> {
     /// The matched position of each left row.
     pub fn resolve(mut self, probes: &Sorted<T>) -> Vec<u64> {
         self.hand_on(probes);
+        in_left_order(probes, self.choose(probes), NO_ROW)
+    }
+
+    /// Like [`Self::resolve`], and the time of each match, or zero.
+    pub fn resolve_with_times(mut self, probes: &Sorted<T>) -> (Vec<u64>, Vec<T>) {
+        self.hand_on(probes);
+        let matches = self.choose(probes);
+        let mut times = vec![T::default(); matches.len()];
+        for (side, is_ahead) in [(&self.behind, false), (&self.ahead, true)] {
+            for ((found, &chosen), time) in side.iter().zip(&matches).zip(&mut times) {
+                let is_it = (self.position(*found) == chosen) & (chosen != NO_ROW);
+                let its = if is_ahead { !found.closeness } else { found.closeness };
+                *time = std::hint::select_unpredictable(is_it, its, *time);
+            }
+        }
+        (in_left_order(probes, matches, NO_ROW), in_left_order(probes, times, T::default()))
+    }
+
+    /// The matched position of each slot, once candidates have been handed on.
+    fn choose(&self, probes: &Sorted<T>) -> Vec<u64> {
         let axis = &probes.axis;
         // A missing candidate has the position NO_ROW, so its distance never matters.
         let behind = |(found, time): (&Candidate<T>, &T)| {
@@ -97,16 +117,11 @@ impl<T: Tick> Candidates<T> {
         let times = probes.timeline.as_ref().map_or(&probes.times, |timeline| &timeline.times);
         let behind = self.behind.iter().zip(times).map(behind);
         let ahead = self.ahead.iter().zip(times).map(ahead);
-        let matches: Vec<u64> = match (probes.rule.looks_back(), probes.rule.looks_ahead()) {
+        match (probes.rule.looks_back(), probes.rule.looks_ahead()) {
             (true, true) => behind.zip(ahead).map(nearer).map(tolerated).collect(),
             (true, false) => behind.map(tolerated).collect(),
             (false, _) => ahead.map(tolerated).collect(),
-        };
-
-        let Some(rows) = &probes.rows else { return matches };
-        let mut in_left_order = vec![NO_ROW; probes.left_rows];
-        rows.iter().zip(matches).for_each(|(&row, found)| in_left_order[row as usize] = found);
-        in_left_order
+        }
     }
 
     /// The match in `direction` of each left row, and the rows around it. The rule looks both ways.
@@ -172,4 +187,12 @@ impl<T: Tick> Candidates<T> {
             }
         }
     }
+}
+
+/// One value per slot as one per left row, which is `otherwise` for a row that is no probe.
+fn in_left_order<T, V: Copy>(probes: &Sorted<T>, by_slot: Vec<V>, otherwise: V) -> Vec<V> {
+    let Some(rows) = &probes.rows else { return by_slot };
+    let mut by_row = vec![otherwise; probes.left_rows];
+    rows.iter().zip(by_slot).for_each(|(&row, value)| by_row[row as usize] = value);
+    by_row
 }

@@ -3,14 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
+
 use super::candidates::Candidates;
 use super::grid::scatter;
 use super::merge::merge;
 use super::zip::zip;
 use super::{Events, Probes, Sorted, Width};
+use crate::gather::matched;
 use crate::interpolate::Around;
 use crate::keys::{count_runs, mask, reduce, runs};
-use crate::time::{Side, Tick, is_ordered};
+use crate::time::{Side, Tick, is_ordered, to_array};
 use crate::vector::vectorized;
 use crate::{Direction, Result};
 
@@ -112,6 +115,21 @@ impl Sweep {
             Width::Narrow(state) => state.found.resolve(&state.probes),
             Width::Wide(state) => state.found.resolve(&state.probes),
         }
+    }
+
+    /// Like [`Self::finish`], and the right's time column at those matches, where ticks are its
+    /// very values. That spares reading it again.
+    pub fn finish_with_times(self) -> Result<(Vec<u64>, Option<ArrayRef>)> {
+        let state = match self.0 {
+            Width::Narrow(state) => state,
+            Width::Wide(state) => return Ok((state.found.resolve(&state.probes), None)),
+        };
+        let Some(data_type) = state.probes.axis.type_of_right_ticks() else {
+            return Ok((state.found.resolve(&state.probes), None));
+        };
+        let (matches, times) = state.found.resolve_with_times(&state.probes);
+        let times = to_array(times.into_iter().map(i128::from), matched(&matches), data_type)?;
+        Ok((matches, Some(times)))
     }
 }
 

@@ -211,6 +211,13 @@ impl Axis {
         self.wide
     }
 
+    /// The right column's type, if its ticks are its own integers.
+    pub(crate) fn type_of_right_ticks(&self) -> Option<&DataType> {
+        let (column, scale) = (&self.columns[1], self.scales[1]);
+        let same = scale == Scale::Multiply(1) && !self.lengths.move_rows();
+        Some(&column.data_type).filter(|it| same && it.is_primitive() && !it.is_floating())
+    }
+
     /// A column of `side` in ticks. Not copied where its raw values are ticks already.
     pub(crate) fn read<T: Tick>(&self, side: Side, array: &dyn Array) -> Result<Ticks<T>> {
         let raw = RawTimes::read(array)?;

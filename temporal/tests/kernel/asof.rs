@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
-use arrow::array::Int64Array;
+use arrow::array::{Int64Array, UInt64Array};
+use arrow::compute::take;
 use arrow::datatypes::DataType;
 use lance_temporal::asof::{Events, ProbesBuilder, Stretch, asof};
 use lance_temporal::summary::{Atlas, Summary, SummaryBuilder};
 use lance_temporal::time::{Axis, TimeColumn};
-use lance_temporal::{Rule, TieBreak};
+use lance_temporal::{NO_ROW, Rule, TieBreak};
 use rand::prelude::*;
 
 use crate::reference::{self, Row, Types, events, naive, pieces};
@@ -28,7 +29,7 @@ fn summaries(rng: &mut StdRng, right: &[Row], types: &Types) -> Vec<Summary> {
 
 #[test]
 fn matches_equal_the_naive_join_for_any_order_batching_and_pruning() {
-    let (mut pruned, mut keyless) = (0, 0);
+    let (mut pruned, mut keyless, mut timed) = (0, 0, 0);
     for seed in 0..3000 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let (keys, span) = (*[1, 3, 40].choose(rng).unwrap(), *[6, 200, 5000].choose(rng).unwrap());
@@ -69,11 +70,19 @@ fn matches_equal_the_naive_join_for_any_order_batching_and_pruning() {
             pruned += usize::from(fed < right.len());
             let [mut sweep, other] = sweeps;
             sweep.absorb(other);
-            found.extend(sweep.finish());
+            let (matches, times) = sweep.finish_with_times().unwrap();
+            if let Some(times) = times {
+                let at = matches.iter().map(|&at| (at != NO_ROW).then_some(at));
+                let column = events(&right, &right_types).times;
+                let expected = take(&column, &UInt64Array::from_iter(at), None).unwrap();
+                assert_eq!(&times, &expected, "seed {seed}");
+                timed += 1;
+            }
+            found.extend(matches);
         }
         assert_eq!(found, naive(&left, &right, columns, rule, tolerance), "seed {seed}");
     }
-    assert!(pruned > 1000 && keyless > 1000, "the fast paths were hardly tried");
+    assert!(pruned.min(keyless).min(timed) > 1000, "the fast paths were hardly tried");
 }
 
 #[test]
