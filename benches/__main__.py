@@ -76,9 +76,9 @@ def main() -> int:
         others[materialize.NAME] = lambda: materialize.table(arguments.runs, folder)
     if logs := [ingest.LOGS[name] for name in names if name in ingest.LOGS]:
         others["ingest"] = lambda: ingest.table(logs, arguments.runs, folder)
-    for name, table in () if arguments.prepare else others.items():
+    for name, measure in () if arguments.prepare else others.items():
         try:
-            print(f"\n{table()}")
+            print(f"\n{measure()}")
         except BenchmarkError as error:
             print(f"{name} FAILED: {error}", file=sys.stderr)
             failed = True

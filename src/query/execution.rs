@@ -268,6 +268,7 @@ impl Cursor {
 
     /// The next batch, which is never empty. The work is done inside this future, on the thread
     /// that polls it. A future that is dropped early loses its rows, so that must end the query.
+    #[expect(clippy::should_implement_trait, reason = "an iterator cannot be awaited")]
     pub fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
         Box::pin(async move {
             loop {

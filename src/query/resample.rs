@@ -6,9 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array, new_empty_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, StructArray, UInt32Array, new_empty_array,
+};
 use arrow::compute::{cast, is_null, nullif, take};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::util::display::array_value_to_string;
 use lance_temporal::interpolate::field_for;
 use lance_temporal::summary::{Atlas, Extent, Extents, SummaryBuilder};
@@ -28,6 +30,9 @@ use crate::{Error, LanceGroup, Relationship, Result, View, summary};
 const MOST_TICKS: i128 = 10_000_000_000;
 /// Rows whose keys and times are read at once.
 const READ_ROWS: u64 = 1 << 16;
+
+/// A key, by its number, and the numbers on the grid of some of its ticks.
+type Run = (u32, Range<i128>);
 
 pub(super) struct Resampled {
     grid: Grid,
@@ -209,31 +214,47 @@ impl Resampled {
         self.starts[self.starts.len() - 1]
     }
 
-    /// The keys and then the times of a block's ticks.
+    /// The keys and then the times of a block's ticks. Keys may come as dictionaries.
     pub fn events(&self, rows: &Rows) -> Result<Vec<ArrayRef>> {
-        let rows = rows.ranges(0..rows.len());
-        (0..self.inputs.len()).map(|input| self.values(input, &rows)).collect()
+        let runs = self.runs(&rows.ranges(0..rows.len()));
+        let key = |values: &ArrayRef| -> Result<ArrayRef> {
+            let of_runs = UInt32Array::from_iter_values(runs.iter().map(|(key, _)| *key));
+            let (values, of_ticks) = (take(values, &of_runs, None)?, repeated(&runs, |run| run));
+            Ok(match values.data_type() {
+                DataType::Dictionary(..) => take(&values, &of_ticks, None)?,
+                _ => Arc::new(DictionaryArray::try_new(of_ticks, values)?),
+            })
+        };
+        self.keys.iter().map(key).chain([self.times(&runs)]).collect()
     }
 
     /// The values of a key column, or the times, of the ticks at `rows`.
     pub fn values(&self, input: usize, rows: &[Range<u64>]) -> Result<ArrayRef> {
-        let (mut keys, mut ticks) = (Vec::new(), Vec::new());
+        let runs = self.runs(rows);
+        match self.keys.get(input) {
+            Some(values) => Ok(take(values, &repeated(&runs, |run| runs[run as usize].0), None)?),
+            None => self.times(&runs),
+        }
+    }
+
+    /// `rows` cut where the key changes.
+    fn runs(&self, rows: &[Range<u64>]) -> Vec<Run> {
+        let mut runs = Vec::new();
         for Range { mut start, end } in rows.iter().cloned() {
             while start < end {
                 let key = self.starts.partition_point(|&first| first <= start) - 1;
                 let length = end.min(self.starts[key + 1]) - start;
                 let first = self.first_ticks[key] + i128::from(start - self.starts[key]);
-                ticks.push(first..first + i128::from(length));
-                if input < self.keys.len() {
-                    keys.resize(keys.len() + length as usize, key as u32);
-                }
+                runs.push((key as u32, first..first + i128::from(length)));
                 start += length;
             }
         }
-        Ok(match self.keys.get(input) {
-            Some(values) => take(values, &UInt32Array::from(keys), None)?,
-            None => cast(&self.grid.times(&ticks)?, &self.inputs[input].data_type)?,
-        })
+        runs
+    }
+
+    fn times(&self, runs: &[Run]) -> Result<ArrayRef> {
+        let ticks: Vec<_> = runs.iter().map(|(_, ticks)| ticks.clone()).collect();
+        Ok(cast(&self.grid.times(&ticks)?, &self.inputs[self.keys.len()].data_type)?)
     }
 
     /// The `values` of `column` at `rows`, with the grid's in those of its fields that are a key or
@@ -251,6 +272,15 @@ impl Resampled {
         }
         Ok(values)
     }
+}
+
+/// For each tick of `runs`, what `index` makes of the number of its run.
+fn repeated(runs: &[Run], index: impl Fn(u32) -> u32) -> UInt32Array {
+    let mut indices = Vec::new();
+    for (run, (_, ticks)) in (0..).zip(runs) {
+        indices.resize(indices.len() + (ticks.end - ticks.start) as usize, index(run));
+    }
+    indices.into()
 }
 
 /// `parent` with `values` at `path`. The structs on the way are never NULL, but their other fields

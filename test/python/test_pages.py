@@ -72,7 +72,9 @@ def test_any_rows_of_every_encoding(member):
         assert scan(group, f"row IN ({', '.join(map(str, rows))})").equals(table.take(rows))
 
 
-@pytest.mark.parametrize("key", [f"{it}_names" for it in "few clean run short long tiny".split()])
+@pytest.mark.parametrize(
+    "key", [f"{it}_names" for it in ["few", "clean", "run", "short", "long", "tiny"]]
+)
 def test_text_keys_are_told_apart_while_compressed(member, key):
     group, table = member
     last, expected = {}, []

@@ -39,7 +39,7 @@ fn merge_by<T: Tick>(
     if probes.rule.looks_back() {
         let skipped = times.partition_point(|&time| !precedes(opening, time));
         let mut passed = 0;
-        for (probe, &time) in (group.start..).zip(times).skip(skipped) {
+        for (probe, &time) in (group.start + skipped..).zip(&times[skipped..]) {
             passed += gallop(&run[passed..], |row| precedes(row, time));
             let mut best = passed - 1;
             if !latest && best > 0 && run[best - 1] == run[best] {
@@ -56,7 +56,7 @@ fn merge_by<T: Tick>(
         // Earlier probes inherit from the last one that the whole run follows.
         let skipped = times.partition_point(|&time| precedes(time, opening)).saturating_sub(1);
         let mut passed = 0;
-        for (probe, &time) in (group.start..).zip(times).skip(skipped) {
+        for (probe, &time) in (group.start + skipped..).zip(&times[skipped..]) {
             passed += gallop(&run[passed..], |row| !precedes(time, row));
             let Some(&next) = run.get(passed) else { break };
             let mut best = passed;

@@ -142,7 +142,7 @@ fn reduce_column(array: &dyn Array, id_of: &mut impl FnMut(&[u8]) -> u32) -> Res
             let (factor, scale) = number_scale(other);
             let id_of = |value: i128| number_id(value.saturating_mul(factor), scale, id_of);
             let mut ids = match &raw.values {
-                Raw::Narrow(values) => per_run(values.iter().map(|&value| value.into()), id_of),
+                Raw::Narrow(values) => remembered(values, id_of),
                 Raw::Wide(values) => per_run(values.iter().copied(), id_of),
             };
             mask(&mut ids, raw.nulls.as_ref());
@@ -165,6 +165,21 @@ fn per_run<V: PartialEq + Copy>(
         _ => last.insert((value, id_of(value))).1,
     };
     values.map(id).collect()
+}
+
+/// Maps `values` through `id_of`, which is spared most of those that it has seen, in runs or not.
+fn remembered(values: &[i64], mut id_of: impl FnMut(i128) -> u32) -> Vec<u32> {
+    const PLACES: usize = 1024;
+    let Some(&first) = values.first() else { return Vec::new() };
+    let mut known = [(first, id_of(first.into())); PLACES];
+    let id = |&value: &i64| {
+        let place = &mut known[value as usize % PLACES];
+        if place.0 != value {
+            *place = (value, id_of(value.into()));
+        }
+        place.1
+    };
+    values.iter().map(id).collect()
 }
 
 /// What a raw value is multiplied by, and its decimals, so that equal values agree across types.

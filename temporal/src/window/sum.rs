@@ -3,10 +3,11 @@
 //! Floats are added in twice a double's precision and rounded once at the end. The order of the
 //! additions, which follows the sizes of chunks, then shows only where some 15 digits cancel.
 
+use std::iter::zip;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Decimal128Array, Float64Array};
-use arrow::datatypes::{DataType, i256};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array};
+use arrow::datatypes::{DataType, Float32Type, i256};
 
 use super::fold::{ColumnFold, Fold, Reduction, validity};
 use crate::interpolate::doubles;
@@ -62,8 +63,15 @@ impl Fold for FloatSum {
 
 impl ColumnFold for FloatSum {
     fn feed(slots: &mut [Self], places: &[u32], values: &dyn Array, _: Reduction) -> Result<()> {
-        for (&place, &value) in places.iter().zip(doubles(values)?.values()) {
-            slots[place as usize].merge(&Self { sum: Precise::of(value), count: 1.0 });
+        // Adding a negative zero changes nothing, so the compiler leaves that addition out.
+        let mut add = |place: u32, high: f64| {
+            slots[place as usize].merge(&Self { sum: Precise { high, low: -0.0 }, count: 1.0 });
+        };
+        match values.as_primitive_opt::<Float32Type>() {
+            Some(singles) => {
+                zip(places, singles.values()).for_each(|(&at, &it)| add(at, it.into()))
+            }
+            None => zip(places, doubles(values)?.values()).for_each(|(&at, &it)| add(at, it)),
         }
         Ok(())
     }
