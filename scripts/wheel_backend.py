@@ -11,8 +11,10 @@ import base64
 import hashlib
 import os
 import shlex
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -50,12 +52,18 @@ def build_wheel(
         launcher.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, __file__])} "$@"\n')
         launcher.chmod(0o755)
         environment = {**os.environ, "CARGO": str(launcher), "CARGO_TARGET_DIR": str(target)}
-        command = [sys.executable, "-m", "maturin", "build", "--release", "--out", name]
+        command = [maturin_program(), "build", "--release", "--out", name]
         command += ["--compression-method", "stored", "--auditwheel", "skip"]
         subprocess.run(command, cwd=CHECKOUT, env=environment, check=True)
         (built,) = folder.glob("*.whl")
         repack(built, Path(wheel_directory, built.name))
     return built.name
+
+
+def maturin_program() -> str:
+    """An isolated build has maturin on its PATH, and any other beside the interpreter."""
+    folders = os.pathsep.join([os.environ.get("PATH", ""), sysconfig.get_path("scripts")])
+    return shutil.which("maturin", path=folders) or sys.exit("maturin was not found; install it")
 
 
 def repack(built: Path, wheel: Path) -> None:
