@@ -38,6 +38,7 @@ pub use files::local_files;
 pub use filter::{Comparison, Condition};
 pub use group::{At, LanceGroup};
 pub use history::{Change, ChangeKind, Expiry, GroupTag, Retention};
+pub use lance::Dataset;
 pub use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
 pub use many::{Groups, UnionCursor, UnionExecution, UnionPlan};
 pub use namespace::{Named, lookup};

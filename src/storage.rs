@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lance::Dataset;
-use lance::dataset::WriteParams;
 use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::refs::{Ref, TagContents, tag_path};
+use lance::dataset::{WriteDestination, WriteParams};
 use lance::session::{CacheSpec, Session};
 use lance_core::cache::{CacheBackend, QuickCacheBackend, QuickCacheShardPolicy};
 use lance_io::object_store::{ObjectStore, ObjectStoreRegistry};
@@ -165,6 +165,11 @@ pub(crate) fn cache_of(bytes: usize) -> Arc<dyn CacheBackend> {
 fn session_with(stores: Arc<ObjectStoreRegistry>) -> Session {
     let cache = || CacheSpec::Backend(cache_of(CACHE_BYTES));
     Session::with_cache_backends(cache(), cache(), stores)
+}
+
+/// Where a write goes: onto `dataset`, or else to a new one at `uri`.
+pub(crate) fn destination(uri: &str, dataset: Option<Arc<Dataset>>) -> WriteDestination<'_> {
+    dataset.map_or(WriteDestination::Uri(uri), WriteDestination::Dataset)
 }
 
 /// Another version of an open dataset. `None` if there is no such version.

@@ -52,11 +52,13 @@ fn compare(left: &Expr, operator: Operator, right: &Expr) -> Option<Condition> {
 
     // DataFusion orders floats by their bits: it tells the two zeros apart, and puts a NaN with a
     // sign before all numbers. A plan does neither, so such rows are left for DataFusion to judge.
+    if number.is_nan() || number == 0.0 {
+        return None;
+    }
     let float = |number: f64| Value::Number(format!("{number:e}"));
-    let exact = compared(comparison, float(Some(number).filter(|it| !it.is_nan())?))?;
+    let exact = compared(comparison, float(number))?;
     let nan = compared(Comparison::Equal, float(f64::NAN))?;
     Some(match comparison {
-        _ if number == 0.0 => return None,
         Comparison::Equal => exact,
         Comparison::Greater | Comparison::GreaterOrEqual => {
             let sure = Condition::Any(vec![Condition::Not(Box::new(nan)), Condition::Unknown]);

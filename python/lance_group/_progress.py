@@ -23,18 +23,12 @@ class Progress:
         self._started = time.monotonic()
         self._due = self._started + _QUIET_SECONDS
         self._drawn = False
-        self._last_tick: Callable[[], None] = self.tick
+        self._followed: Callable[[], int] = lambda: 0
 
-    def following(self, written: Callable[[], int]) -> Callable[[], None]:
-        """A `tick` that takes its rows from how far `written` has risen."""
+    def follow(self, written: Callable[[], int]) -> None:
+        """Counts as rows, too, how far `written` rises from now on."""
         before = written()
-
-        def tick() -> None:
-            self.rows = written() - before
-            self.tick()
-
-        self._last_tick = tick
-        return tick
+        self._followed = lambda: written() - before
 
     def tick(self) -> None:
         """Draws the line if it is time to."""
@@ -44,7 +38,8 @@ class Progress:
 
     def _draw(self, end: str) -> None:
         of_total = f" of {self.total:,}" if self.total else ""
-        rows = f"{self.rows:,}{of_total} rows, " if self.rows else ""
+        count = self.rows + self._followed()
+        rows = f"{count:,}{of_total} rows, " if count else ""
         seconds = time.monotonic() - self._started
         print(f"\r{self._task}: {rows}{seconds:.0f} s", end=end, file=sys.stderr, flush=True)
         self._drawn = True
@@ -54,7 +49,6 @@ class Progress:
 
     def __exit__(self, failure: object, *_: object) -> None:
         if self._drawn:
-            self._last_tick()
             self._draw(", stopped\n" if failure else ", done\n")
 
 

@@ -72,8 +72,9 @@ class Session:
         """Runs a call whose result is small."""
         table = self.bind(function, arguments)
         schema = pa.schema(table)
-        tick = progress.following(table.rows_written) if progress else None
-        batches = table.batches(list(range(len(schema))), tick)
+        if progress:
+            progress.follow(table.rows_written)
+        batches = table.batches(list(range(len(schema))), progress.tick if progress else None)
         return pa.Table.from_batches(map(pa.record_batch, batches), schema)
 
     def lasting_name(self, name: Place, uri: str) -> str:

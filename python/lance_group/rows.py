@@ -119,8 +119,8 @@ class Rows:
 
         uri, table = os.fspath(uri), self._table
         with Progress(f"Writing {uri.partition('?')[0].rpartition('/')[2]}", progress) as shown:
-            tick = shown.following(table.rows_written)
-            uri, version, options = table.write(uri, mode, self._projection, tick)
+            shown.follow(table.rows_written)
+            uri, version, options = table.write(uri, mode, self._projection, shown.tick)
         return lance.dataset(uri, version=version, storage_options=options or None)
 
     def head(self, rows: int = 10) -> pa.Table:

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use arrow::ffi_stream::ArrowArrayStreamReader;
 use lance_group::options::Value;
-use lance_group::{Edit, Error, LanceGroup, MemberSource, Relationship, Result, Spec, View};
+use lance_group::{
+    Dataset, Edit, Error, LanceGroup, MemberSource, Relationship, Result, Spec, View,
+};
 use lance_group_duckdb::embed::Call;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -24,6 +26,11 @@ type Step<'py> = (String, Bound<'py, PyDict>, Option<Bound<'py, PyAny>>);
 
 fn snapshot(group: &LanceGroup) -> Snapshot {
     (group.uri().to_string(), group.name().to_string(), group.version())
+}
+
+pub fn place(dataset: &Dataset) -> Place {
+    let options = dataset.initial_storage_options().cloned().unwrap_or_default();
+    (dataset.uri().to_string(), dataset.version_id(), options)
 }
 
 /// Finds the version that the arguments of a read mean.
@@ -48,8 +55,7 @@ pub fn locate(
     finish(py, None, async move {
         let call = call?;
         let dataset = call.open_group().await?.dataset(&call.text("member")?).await?;
-        let options = dataset.initial_storage_options().cloned().unwrap_or_default();
-        Ok((dataset.uri().to_string(), dataset.version_id(), options))
+        Ok(place(&dataset))
     })
 }
 

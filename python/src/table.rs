@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use crate::arguments::{self, Named};
 use crate::batches::{Batches, Request, Run, Stream};
 use crate::capsule::{self, Capsule};
-use crate::commit::Place;
+use crate::commit::{Place, place};
 use crate::conditions::condition;
 use crate::wait::{exception, finish};
 
@@ -106,8 +106,7 @@ impl Table {
                 embed::Table::Union(it) => it.write_lance(&uri, mode, &projection, resources).await,
                 _ => Err(Error::Internal("a listing is not written".into())),
             }?;
-            let options = dataset.initial_storage_options().cloned().unwrap_or_default();
-            Ok((dataset.uri().to_string(), dataset.version_id(), options))
+            Ok(place(&dataset))
         })
     }
 

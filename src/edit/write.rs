@@ -11,7 +11,7 @@ use arrow::array::RecordBatchReader;
 use futures::FutureExt;
 use lance::Dataset;
 use lance::dataset::transaction::{Operation, TransactionBuilder};
-use lance::dataset::{CommitBuilder, InsertBuilder, WriteDestination, WriteParams};
+use lance::dataset::{CommitBuilder, InsertBuilder, WriteParams};
 use lance_core::datatypes::Schema;
 use lance_file::version::LanceFileVersion;
 use lance_table::format::Fragment;
@@ -20,7 +20,7 @@ use super::commit::{MAX_ATTEMPTS, back_off, contended};
 use super::draft::Draft;
 use super::rows::Rows;
 use crate::location::{Location, MANIFEST_TABLE};
-use crate::storage::{self, Storage, guarded};
+use crate::storage::{self, Storage, destination, guarded};
 use crate::{Error, LanceGroup, Member, Result, ResultExt, history};
 
 /// The transaction property that marks the member versions that we write.
@@ -301,10 +301,6 @@ pub(super) async fn commit_with(
             _ => Err(error),
         },
     }
-}
-
-fn destination(uri: &str, dataset: Option<Arc<Dataset>>) -> WriteDestination<'_> {
-    dataset.map_or(WriteDestination::Uri(uri), WriteDestination::Dataset)
 }
 
 /// The newest version that is the pin or another tool's work.

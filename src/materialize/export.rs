@@ -25,10 +25,8 @@ impl Plan {
         projection: &'a [usize],
         resources: Resources,
     ) -> BoxFuture<'a, Result<Dataset>> {
-        Box::pin(async move {
-            let source = Source::of(self, projection, resources).await?;
-            export(source, &self.group().storage().uncached(), uri, mode).boxed().await
-        })
+        let source = Source::of(self, projection, resources).boxed();
+        export(source, self.group().storage().uncached(), uri, mode).boxed()
     }
 }
 
@@ -41,19 +39,25 @@ impl UnionPlan {
         projection: &'a [usize],
         resources: Resources,
     ) -> BoxFuture<'a, Result<Dataset>> {
-        Box::pin(async move {
+        let source = async move {
             let cursor = self.execute(projection, resources)?.cursor();
             let batches = futures::stream::try_unfold(cursor, |mut cursor| async {
                 Ok(cursor.next().await?.map(|batch| (batch, cursor)))
             });
             let schema = Arc::new(self.schema().project(projection)?);
-            let source = Source { schema, parts: vec![batches.boxed()] };
-            export(source, &Storage::new(self.context()), uri, mode).boxed().await
-        })
+            Ok(Source { schema, parts: vec![batches.boxed()] })
+        };
+        export(source.boxed(), Storage::new(self.context()), uri, mode).boxed()
     }
 }
 
-async fn export(source: Source, storage: &Storage, uri: &str, mode: WriteMode) -> Result<Dataset> {
+/// Awaits `source`, which may already read rows, only once the place is known to be usable.
+async fn export(
+    source: BoxFuture<'_, Result<Source>>,
+    storage: Storage,
+    uri: &str,
+    mode: WriteMode,
+) -> Result<Dataset> {
     let location = Location::parse(uri)?;
     if location.name() == MANIFEST_TABLE {
         let object = format!("'{location}'");
@@ -66,8 +70,9 @@ async fn export(source: Source, storage: &Storage, uri: &str, mode: WriteMode) -
             remedy: "use the mode 'append' or 'overwrite', or another place".into(),
         });
     }
+    let source = source.await?;
     let written = async {
-        let transaction = stage(source, storage, &location, latest.clone(), mode, None).await?;
+        let transaction = stage(source, &storage, &location, latest.clone(), mode, None).await?;
         let uri = location.to_string();
         let commit = match latest {
             Some(latest) => CommitBuilder::new(latest),

@@ -11,7 +11,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt};
 use lance::Dataset;
 use lance::dataset::transaction::{Operation, Transaction};
-use lance::dataset::{InsertBuilder, WriteDestination, WriteParams};
+use lance::dataset::{InsertBuilder, WriteParams};
 use lance_file::version::LanceFileVersion;
 use lance_file::writer::FileWriterOptions;
 use lance_table::format::Fragment;
@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 
 use super::types::{hinted, relabelled, remove_hints, stored_schema};
 use crate::location::Location;
-use crate::storage::{Storage, check_written, guarded};
+use crate::storage::{Storage, check_written, destination, guarded};
 use crate::{Error, Plan, Resources, Result, Tally, WriteMode};
 
 /// Fewer base rows are not worth a data file of their own.
@@ -161,10 +161,8 @@ impl Writer {
         let rows: SendableRecordBatchStream =
             Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches));
 
-        let latest = self.latest.clone();
-        let destination =
-            latest.map_or(WriteDestination::Uri(&self.uri), WriteDestination::Dataset);
-        let insert = InsertBuilder::new(destination).with_params(&self.params);
+        let insert = InsertBuilder::new(destination(&self.uri, self.latest.clone()));
+        let insert = insert.with_params(&self.params);
         let transaction = guarded(insert.execute_uncommitted_stream(rows).boxed()).await?;
         // To Lance, a query that failed looks like one that ended.
         while let Some(outcome) = producer.join_next().await {

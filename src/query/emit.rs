@@ -39,6 +39,13 @@ impl Emitter {
         let all = 0..piece.rows().len();
         let mut widths = vec![0; job.outputs.len()];
         let (mut per_row, mut blob_bytes) = (0, None::<Vec<u64>>);
+        let mut add_sizes = |sizes: Vec<u64>| {
+            let total = blob_bytes.get_or_insert_with(|| vec![0; all.len()]);
+            total
+                .iter_mut()
+                .zip(sizes)
+                .for_each(|(total, size)| *total = total.saturating_add(size));
+        };
         for (at, output) in
             job.outputs.iter().enumerate().filter(|(at, _)| piece.chunk.gathered[*at].is_none())
         {
@@ -47,11 +54,7 @@ impl Emitter {
                 if output.source > 0 && piece.chunk.derived[at].is_none() {
                     let (width, sizes) =
                         derive::bytes(job, &piece.chunk, at, piece.in_chunk(all.clone())).await?;
-                    let total = blob_bytes.get_or_insert_with(|| vec![0; all.len()]);
-                    total
-                        .iter_mut()
-                        .zip(sizes)
-                        .for_each(|(total, size)| *total = total.saturating_add(size));
+                    add_sizes(sizes);
                     widths[at] = width;
                 }
                 continue;
@@ -59,11 +62,7 @@ impl Emitter {
             if output.column.has_blobs {
                 let positions = piece.positions(output.source, all.clone());
                 let sizes = reader.blob_bytes(&output.column, &positions).await?;
-                let total = blob_bytes.get_or_insert_with(|| vec![0; all.len()]);
-                total
-                    .iter_mut()
-                    .zip(sizes)
-                    .for_each(|(total, size)| *total = total.saturating_add(size));
+                add_sizes(sizes);
                 widths[at] = WIDE_BYTES;
             } else {
                 let rows = match (output.source, piece.rows()) {

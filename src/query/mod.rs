@@ -22,9 +22,10 @@ mod sieve;
 mod stored;
 mod window;
 
-use futures::future::BoxFuture;
 use std::collections::HashSet;
 use std::sync::Arc;
+
+use futures::future::BoxFuture;
 
 pub use execution::{Cursor, Execution, Resources};
 pub use plan::Plan;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, UInt32Array, make_array};
 use arrow::compute::take;
@@ -36,8 +36,7 @@ pub(super) struct DataFile {
     /// The file's column for each field id that has one.
     column_indices: BTreeMap<u32, u32>,
     io: Arc<dyn EncodingsIo>,
-    /// The member's cache, and this file's name in it.
-    pages: (Arc<LazyLock<LanceCache>>, String),
+    pages: Arc<LanceCache>,
     /// For each of the file's columns, the index of each plain page that has been read from.
     indexes: Vec<Vec<OnceCell<Index>>>,
 }
@@ -91,7 +90,7 @@ impl DataFile {
                 // Every read is bounded and awaited at once, so there is nothing to hold back.
                 None => Arc::new(LanceEncodingsIo::new(opened.with_bypass_backpressure())),
             },
-            pages: (reader.pages.clone(), file.path.clone()),
+            pages: Arc::new(reader.pages.with_key_prefix(&file.path)),
         })
     }
 
@@ -237,7 +236,7 @@ impl DataFile {
             self.metadata.num_rows,
             Arc::default(),
             self.io.clone(),
-            Arc::new(self.pages.0.with_key_prefix(&self.pages.1)),
+            self.pages.clone(),
             &all,
             &DecoderConfig::default(),
         )

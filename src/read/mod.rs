@@ -13,14 +13,14 @@ mod parallel;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::ArrayRef;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use lance::Dataset;
 use lance::dataset::fragment::FileFragment;
-use lance_core::cache::{LanceCache, QuickCacheBackend};
+use lance_core::cache::LanceCache;
 use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
 use lance_temporal::asof::Events;
 
@@ -29,6 +29,7 @@ pub(crate) use fetch::WIDE_BYTES;
 use fragment::OpenFragment;
 pub(crate) use parallel::fold_in_parallel;
 
+use crate::storage::cache_of;
 use crate::{Access, Error, LanceGroup, Result, ResultExt};
 
 /// How many fragments keep their file metadata and deleted rows in memory.
@@ -56,8 +57,7 @@ pub(crate) struct Reader {
     /// The position of each fragment's first row, and the number of rows at the end.
     starts: Vec<u64>,
     open: Mutex<VecDeque<(usize, Arc<OpenFragment>)>>,
-    /// For Lance's decoder, which many queries never need.
-    pages: Arc<LazyLock<LanceCache>>,
+    pages: LanceCache,
     scheduler: OnceLock<Arc<ScanScheduler>>,
 }
 
@@ -90,10 +90,7 @@ impl Reader {
             dataset,
             starts,
             open: Mutex::default(),
-            pages: Arc::new(LazyLock::new(|| {
-                let backend = QuickCacheBackend::with_capacity(PAGE_CACHE_BYTES);
-                LanceCache::with_backend(Arc::new(backend))
-            })),
+            pages: LanceCache::with_backend(cache_of(PAGE_CACHE_BYTES)),
             scheduler: OnceLock::new(),
         }))
     }

@@ -1,3 +1,3 @@
 """Fixtures for the tests that need a server."""
 
-from servers import serve  # noqa: F401
+from servers import interrupted_read, serve  # noqa: F401

@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import re
+import socket
 import threading
 import uuid
 from urllib.parse import parse_qsl, quote
@@ -195,3 +196,36 @@ def serve(monkeypatch):
     yield start
     for server in started:
         server.stop()
+
+
+@pytest.fixture
+def interrupted_read(serve):
+    """`interrupted_read(con)` opens a group on an S3 server that never answers, and interrupts
+    `con` once that is called. The server's end of the connection is then in `.callers`."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        options = {
+            "aws_endpoint": f"http://127.0.0.1:{server.getsockname()[1]}",
+            "aws_region": "us-east-1",
+            "aws_access_key_id": "test",
+            "aws_secret_access_key": "test",
+            "aws_provider_scheme": "token",
+            "allow_http": "true",
+        }
+
+        def read(con):
+            def interrupt_once_called():
+                read.callers.append(server.accept()[0])
+                con.interrupt()
+
+            listener = threading.Thread(target=interrupt_once_called)
+            listener.start()
+            try:
+                con.execute("FROM lance_group_members('s3://b/g', storage_options => ?)", [options])
+            finally:
+                listener.join()
+
+        read.callers = []
+        yield read
+        for caller in read.callers:
+            caller.close()

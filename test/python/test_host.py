@@ -1,11 +1,9 @@
 """The extension as a guest in someone else's process."""
 
 import json
-import socket
 import subprocess
 import sys
 import textwrap
-import threading
 
 import duckdb
 import lance
@@ -167,36 +165,14 @@ def test_an_interrupt_stops_a_running_query(con, tmp_path):
     assert con.execute(f"SELECT count(imu_timestamp) FROM {view}").fetchall() == [(1_000_000,)]
 
 
-def test_an_interrupt_ends_a_wait_for_a_silent_server(con, monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    for variable in ["AWS_PROFILE", "AWS_ENDPOINT_URL_S3", "AWS_ALLOW_HTTP"]:
-        monkeypatch.delenv(variable, raising=False)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(60)
-        options = {
-            "aws_endpoint": f"http://127.0.0.1:{server.getsockname()[1]}",
-            "aws_region": "us-east-1",
-            "aws_access_key_id": "test",
-            "aws_secret_access_key": "test",
-            "aws_provider_scheme": "token",
-            "allow_http": "true",
-        }
-        callers = []
+def test_an_interrupt_ends_a_wait_for_a_silent_server(con, interrupted_read):
+    with pytest.raises(duckdb.Error, match="the query was cancelled"):
+        interrupted_read(con)
 
-        def interrupt_once_called():
-            callers.append(server.accept()[0])
-            con.interrupt()
-
-        listener = threading.Thread(target=interrupt_once_called)
-        listener.start()
-        with pytest.raises(duckdb.Error, match="the query was cancelled"):
-            con.execute("FROM lance_group_members('s3://b/g', storage_options => ?)", [options])
-        listener.join()
-
-        # The request is given up, and not left running: reading reaches the end of the stream.
-        with callers[0] as caller:
-            caller.settimeout(20)
-            assert caller.makefile("rb").read().startswith((b"GET", b"HEAD"))
+    # The request is given up, and not left running: reading reaches the end of the stream.
+    with interrupted_read.callers[0] as caller:
+        caller.settimeout(20)
+        assert caller.makefile("rb").read().startswith((b"GET", b"HEAD"))
     assert con.execute("SELECT 1").fetchall() == [(1,)]
 
 

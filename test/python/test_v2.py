@@ -2,7 +2,6 @@
 
 import random
 import re
-import socket
 import threading
 import time
 from pathlib import Path
@@ -203,21 +202,7 @@ def test_progress_rises_during_a_scan(con, runs):
     assert any(10 < percent < 90 for percent in seen)
 
 
-def test_an_interrupt_ends_a_long_wait(con, monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    for variable in ["AWS_PROFILE", "AWS_ENDPOINT_URL_S3", "AWS_ALLOW_HTTP"]:
-        monkeypatch.delenv(variable, raising=False)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(60)
-        options = dict.fromkeys(["aws_access_key_id", "aws_secret_access_key"], "test")
-        options |= {"aws_endpoint": f"http://127.0.0.1:{server.getsockname()[1]}"}
-        options |= {"aws_region": "us-east-1", "aws_provider_scheme": "token", "allow_http": "true"}
-        callers = []
-        listener = threading.Thread(
-            target=lambda: (callers.append(server.accept()[0]), con.interrupt())
-        )
-        listener.start()
-        with pytest.raises(duckdb.InterruptException):
-            con.execute("FROM lance_group_members('s3://b/g', storage_options => ?)", [options])
-        listener.join()
-        callers[0].close()
+def test_an_interrupt_ends_a_long_wait(con, interrupted_read):
+    with pytest.raises(duckdb.InterruptException):
+        interrupted_read(con)
+    assert len(interrupted_read.callers) == 1

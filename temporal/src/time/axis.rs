@@ -211,19 +211,23 @@ impl Axis {
         self.wide
     }
 
+    /// Whether the ticks of `side` are its raw values.
+    fn keeps_raw(&self, side: Side) -> bool {
+        self.scales[side as usize] == Scale::Multiply(1) && !self.lengths.move_rows()
+    }
+
     /// The right column's type, if its ticks are its own integers.
     pub(crate) fn type_of_right_ticks(&self) -> Option<&DataType> {
-        let (column, scale) = (&self.columns[1], self.scales[1]);
-        let same = scale == Scale::Multiply(1) && !self.lengths.move_rows();
-        Some(&column.data_type).filter(|it| same && it.is_primitive() && !it.is_floating())
+        let data_type = &self.columns[1].data_type;
+        let is_integral = data_type.is_primitive() && !data_type.is_floating();
+        (is_integral && self.keeps_raw(Side::Right)).then_some(data_type)
     }
 
     /// A column of `side` in ticks. Not copied where its raw values are ticks already.
     pub(crate) fn read<T: Tick>(&self, side: Side, array: &dyn Array) -> Result<Ticks<T>> {
         let raw = RawTimes::read(array)?;
-        let same = self.scales[side as usize] == Scale::Multiply(1) && !self.lengths.move_rows();
         let offsets = if side == Side::Left { &self.lengths.offsets[..] } else { &[] };
-        let values = match T::borrow(&raw.values).filter(|_| same) {
+        let values = match T::borrow(&raw.values).filter(|_| self.keeps_raw(side)) {
             Some(values) => values,
             None => {
                 let mut values = Vec::with_capacity(raw.len());
