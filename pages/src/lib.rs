@@ -1,5 +1,6 @@
 //! Decodes the plainest pages of Lance files (formats 2.1 and 2.2), which hold most sensor data:
-//! numbers and text without NULLs or nesting. Every other page is left to Lance. No I/O.
+//! numbers and text without NULLs or nesting. [`encode`] writes such pages, also with NULLs. Every
+//! other page is left to Lance. No I/O.
 //!
 //! Such a page is a row of *mini-blocks* of about a thousand values. Lance's general decoder
 //! allocates several buffers for each and copies its values twice, which was half of a join's time.
@@ -14,6 +15,8 @@
 //! ```
 
 mod dictionary;
+mod distinct;
+mod encode;
 mod numbers;
 mod text;
 
@@ -27,8 +30,12 @@ use lance_encoding::format::metadata::compressive_encoding::Compression;
 use lance_encoding::format::metadata::page_layout::Layout;
 use lance_encoding::format::metadata::{CompressiveEncoding, MiniBlockLayout, RepDefLayer};
 
+pub use encode::{Encoded, encode};
+
 /// The header and the payloads of a mini-block each start at a multiple of this.
 const ALIGNMENT: usize = 8;
+/// A packed mini-block always has room for this many values.
+const PACKED_VALUES: usize = 1024;
 
 /// Why a page cannot be decoded.
 #[derive(Debug, thiserror::Error)]

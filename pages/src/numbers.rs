@@ -8,10 +8,7 @@ use arrow::datatypes::{ArrowNativeType, DataType};
 use bytemuck::Pod;
 use lance_bitpacking::BitPacking;
 
-use crate::{Error, Part, Result, count};
-
-/// A packed mini-block always has room for this many values.
-const PACKED_VALUES: usize = 1024;
+use crate::{Error, PACKED_VALUES, Part, Result, count};
 
 pub(crate) fn flat(parts: &[Part], width: usize, data_type: &DataType) -> Result<ArrayRef> {
     let mut values = MutableBuffer::with_capacity(count(parts) * width);

@@ -4,6 +4,7 @@
 //! expired by the same code. It is *fresh* while its recorded lineage is the view's present one.
 
 mod export;
+mod flat;
 mod lineage;
 mod target;
 mod types;

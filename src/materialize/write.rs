@@ -8,15 +8,17 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::BoxStream;
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::Dataset;
 use lance::dataset::transaction::{Operation, Transaction};
 use lance::dataset::{InsertBuilder, WriteParams};
+use lance_encoding::encoder::EncodingOptions;
 use lance_file::version::LanceFileVersion;
 use lance_file::writer::FileWriterOptions;
 use lance_table::format::Fragment;
 use tokio::task::JoinSet;
 
+use super::flat::{FlatFiles, Rows};
 use super::types::{hinted, relabelled, remove_hints, stored_schema};
 use crate::location::Location;
 use crate::storage::{Storage, check_written, destination, guarded};
@@ -55,8 +57,8 @@ impl Source {
         Ok(Self { schema, parts })
     }
 
-    /// The file format that writes these rows fastest. 2.1 spends less on NULLs than 2.2 does,
-    /// but lacks some nested types and blobs.
+    /// The file format that writes these rows fastest: 2.1 for the types that [`FlatFiles`] takes.
+    /// Blobs and some nested types need 2.2.
     pub fn quickest_format(&self) -> LanceFileVersion {
         let is_plain = |field: &FieldRef| {
             let data_type = field.data_type();
@@ -79,14 +81,20 @@ pub(crate) async fn stage(
     mode: WriteMode,
     format: Option<LanceFileVersion>,
 ) -> Result<Transaction> {
-    let (mode, schema) = match (mode, &latest) {
-        (_, None) => (lance::dataset::WriteMode::Create, hinted(&source.schema)),
-        (WriteMode::Append, _) => (lance::dataset::WriteMode::Append, source.schema.clone()),
-        _ => (lance::dataset::WriteMode::Overwrite, hinted(&source.schema)),
+    let mode = match (mode, &latest) {
+        (_, None) => lance::dataset::WriteMode::Create,
+        (WriteMode::Append, _) => lance::dataset::WriteMode::Append,
+        _ => lance::dataset::WriteMode::Overwrite,
     };
-    let page_bytes = matches!(location, Location::Local(_)).then_some(LOCAL_PAGE_BYTES);
+    let is_append = matches!(mode, lance::dataset::WriteMode::Append);
+    let is_flat = format == Some(LanceFileVersion::V2_1) && FlatFiles::suit(&source.schema);
+    let schema = if is_append || is_flat { source.schema.clone() } else { hinted(&source.schema) };
+    let page_bytes = match location {
+        Location::Local(_) => LOCAL_PAGE_BYTES,
+        _ => EncodingOptions::default().cache_bytes_per_column,
+    };
     let options = FileWriterOptions {
-        data_cache_bytes: page_bytes.map(|bytes| bytes * schema.fields().len() as u64),
+        data_cache_bytes: Some(page_bytes * schema.fields().len() as u64),
         ..FileWriterOptions::default()
     };
     let params = WriteParams {
@@ -95,8 +103,12 @@ pub(crate) async fn stage(
         file_writer_options: Some(options),
         ..storage.write_params(location)?
     };
-    let written = storage.context.written.clone();
-    let writer = Arc::new(Writer { uri: location.to_string(), latest, params, schema, written });
+    let (store, root) = storage.store(location).await?;
+    let folder = root.join("data");
+    let flat =
+        is_flat.then(|| FlatFiles { store: store.clone(), folder: folder.clone(), page_bytes });
+    let (uri, written) = (location.to_string(), storage.context.written.clone());
+    let writer = Arc::new(Writer { uri, latest, params, schema, flat, written });
 
     // Dropping the set stops all of them.
     let (mut tasks, mut done) = (JoinSet::new(), Vec::new());
@@ -113,8 +125,7 @@ pub(crate) async fn stage(
     for (_, transaction) in &mut done {
         fragments.append(fragments_of(transaction)?);
     }
-    let (store, root) = storage.store(location).await?;
-    check_written(&store, &root.join("data"), &fragments).await?;
+    check_written(&store, &folder, &fragments).await?;
     // Lance numbers at commit the fragments whose id is 0.
     fragments.iter_mut().for_each(|fragment| fragment.id = 0);
     let (_, mut transaction) = done.swap_remove(0);
@@ -137,6 +148,7 @@ struct Writer {
     latest: Option<Arc<Dataset>>,
     params: WriteParams,
     schema: SchemaRef,
+    flat: Option<FlatFiles>,
     written: Tally,
 }
 
@@ -155,19 +167,34 @@ impl Writer {
             }
             Result::<_>::Ok(())
         });
-        let batches = futures::stream::poll_fn(move |context| {
-            receiver.poll_recv(context).map(|batch| batch.map(Ok::<_, DataFusionError>))
-        });
-        let rows: SendableRecordBatchStream =
-            Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches));
-
-        let insert = InsertBuilder::new(destination(&self.uri, self.latest.clone()));
-        let insert = insert.with_params(&self.params);
-        let transaction = guarded(insert.execute_uncommitted_stream(rows).boxed()).await?;
-        // To Lance, a query that failed looks like one that ended.
+        let rows = futures::stream::poll_fn(move |context| receiver.poll_recv(context)).boxed();
+        let transaction = match &self.flat {
+            None => self.insert(rows).await?,
+            Some(flat) => {
+                // A write of no rows checks the columns, and gives them their ids.
+                let mut transaction = self.insert(futures::stream::empty().boxed()).await?;
+                let Operation::Overwrite { schema, fragments, .. } = &mut transaction.operation
+                else {
+                    return Err(Error::Internal("flat files cannot be appended".into()));
+                };
+                *fragments = flat.write(schema, rows).boxed().await?;
+                transaction
+            }
+        };
+        // To the writer, a query that failed looks like one that ended.
         while let Some(outcome) = producer.join_next().await {
             outcome??;
         }
         Ok(transaction)
+    }
+
+    /// Has Lance write the data files.
+    async fn insert(&self, rows: Rows) -> Result<Transaction> {
+        let rows = rows.map(Ok::<_, DataFusionError>);
+        let rows: SendableRecordBatchStream =
+            Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), rows));
+        let insert = InsertBuilder::new(destination(&self.uri, self.latest.clone()));
+        let insert = insert.with_params(&self.params);
+        guarded(insert.execute_uncommitted_stream(rows).boxed()).await
     }
 }

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 from groups import Group, clean_up, protected_versions, write
 
@@ -276,3 +277,22 @@ def test_an_interrupted_materialization_leaves_the_earlier_copy_in_use(pair, spa
         group.call("materialize", "v")
         assert group.column("freshness", "views") == ["fresh"]
         assert (group.column("b_x", "view", "v"), group.problems()) == ([2], [])
+
+
+@needs_preload
+def test_one_failed_write_of_a_long_copy_is_an_error(con, tmp_path, spawn):
+    template = Group(con, tmp_path / "template")
+    write(template.path / "a.lance", x=np.arange((1 << 20) + 5000))
+    template.call("apply", "members: {a: a.lance}\nviews: {v: {base: a}}")
+    worker, group = spawn(), copy_of(template)
+    statements = ["SET threads = 1", f"CALL lance_group_materialize('{group.path}', 'v')"]
+    data = group.path / "v.lance/data"
+    steps = worker.run(*statements, fail=[str(data), FOR_GOOD, FOR_GOOD, 0])["steps"]
+    assert len(list(data.iterdir())) == 2
+    for step in range(steps) if SOAK else [steps // 2, steps - 2, steps - 1]:
+        group = copy_of(template)
+        answer = worker.run(*statements, fail=[str(data), step, step, errno.ENOSPC])
+        assert "materializing view 'v'" in answer["error"], step
+        assert group.column("freshness", "views") == [None]
+        # Lance's writer misses a failure of the last write. One before it frees the first file.
+        assert step != steps - 2 or list(data.iterdir()) == []

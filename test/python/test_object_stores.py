@@ -67,6 +67,17 @@ def test_local_and_remote_members_join(group, s3, tmp_path, is_local):
     assert group.column("imu_x", "view", "aligned") == [1, 2]
 
 
+def test_a_view_is_materialized_on_s3(group, s3):
+    ticks = list(range(0, 10_000, 2))
+    upload(s3, "run/camera.lance", timestamp=[-1, *ticks])
+    upload(s3, "run/imu.lance", timestamp=ticks, x=ticks)
+    group.call("apply", SPEC % ("camera.lance", "imu.lance"))
+    group.call("materialize", "aligned")
+    assert (group.column("freshness", "views"), group.problems()) == (["fresh"], [])
+    copy = lance.dataset(f"{group.path}/aligned.lance", storage_options=s3.options())
+    assert copy.to_table()["imu_x"].to_pylist() == [None, *ticks]
+
+
 def test_options_come_from_the_call_the_setting_or_the_environment(con, s3, monkeypatch):
     group = Group(con, f"{s3.root}/run")
     group.call("create", storage_options=s3.options())

@@ -1,4 +1,4 @@
-"""Pages that we decode ourselves, and the reads that skip pages, against pylance's own reader."""
+"""Pages that we decode or encode ourselves, and the reads that skip pages, against pylance."""
 
 import uuid
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from groups import Group
+from groups import Group, group_of
 
 ROWS = 30_000
 
@@ -97,6 +97,66 @@ def test_matched_values_of_every_encoding(member):
     expected = table.take([row - 5 if row >= 5 else None for row in range(0, ROWS, 3)])
     for name in table.column_names:
         assert found[f"m_{name}"].cast(table[name].type).equals(expected[name]), name
+
+
+def folder_bytes(path):
+    return sum(file.stat().st_size for file in (path / "data").iterdir())
+
+
+def copied(con, folder, table, ticks):
+    """The copy of a view that has the rows `ticks` of `table`, and NULLs for those it lacks."""
+    group = group_of(con, folder, l=pa.table({"row": ticks}), m=table)
+    times = {"left_time": "row", "right_time": "row", "tolerance": 0}
+    group.call("add_relationship", "near", left="l", right="m", **times)
+    group.call("add_view", "v", base="l", include=["m"])
+    group.call("materialize", "v")
+    copy = lance.dataset(group.path / "v.lance")
+    copy.validate()
+    return group, copy
+
+
+@pytest.mark.parametrize("unmatched", [0, 0.02, 0.7])
+def test_pylance_reads_a_copy_of_every_encoding(con, tmp_path, unmatched):
+    random = np.random.default_rng(3)
+    table = columns(random).append_column("flag", pa.array(random.random(ROWS) < 0.5))
+    # Enough rows for several pages of the wider columns.
+    rows = np.arange(3 * ROWS + 64) % ROWS
+    missing = random.random(len(rows)) < unmatched
+    group, copy = copied(con, tmp_path, table, np.where(missing, -1, rows))
+    expected = table.take(pa.array(rows, mask=missing))
+    expected = expected.rename_columns([f"m_{name}" for name in table.column_names])
+    names, picked = expected.column_names, [0, 1023, 1024, 65_535, 65_536, len(rows) - 1]
+
+    assert copy.to_table(names).equals(expected)
+    assert copy.take(picked, names).equals(expected.take(picked))
+    assert copy.to_table(names, offset=1000, limit=70_000).equals(expected.slice(1000, 70_000))
+    assert group.column("freshness", "views") == ["fresh"]
+    view = con.sql("FROM lance_group_view(?, 'v')", params=[str(group.path)]).to_arrow_table()
+    assert view.select(names).cast(expected.schema).equals(expected)
+
+    lance.write_dataset(copy.to_table(), tmp_path / "plain.lance", data_storage_version="2.1")
+    assert folder_bytes(group.path / "v.lance") < 1.1 * folder_bytes(tmp_path / "plain.lance")
+
+
+def test_a_long_copy_has_files_of_lance_s_size_and_takes_lance_s_edits(con, tmp_path):
+    con.execute("SET threads = 1")
+    rows = np.arange((1 << 20) + 5000)
+    kept = rows[rows % 11 > 0]
+    _, copy = copied(con, tmp_path, pa.table({"row": kept, "x": kept / 2}), rows)
+    assert [it.count_rows() for it in copy.get_fragments()] == [1 << 20, 5000]
+    expected = pa.chunked_array([pa.array(rows / 2, mask=rows % 11 == 0)])
+    assert copy.to_table()["m_x"].equals(expected)
+    copy.optimize.compact_files(target_rows_per_fragment=1 << 21)
+    assert len(copy.get_fragments()) == 1 and copy.to_table()["m_x"].equals(expected)
+
+
+def test_a_column_keeps_the_compression_that_it_asks_for(con, tmp_path):
+    field = pa.field("x", pa.float64(), metadata={"lance-encoding:compression": "zstd"})
+    rows = np.arange(ROWS)
+    table = pa.table([rows, rows + 0.5], schema=pa.schema([("row", pa.int64()), field]))
+    group, copy = copied(con, tmp_path, table, rows)
+    assert copy.to_table()["m_x"].equals(table["x"])
+    assert folder_bytes(group.path / "v.lance") < 6 * ROWS
 
 
 def bytes_read(work):

@@ -5,5 +5,6 @@ mod edit;
 mod fixtures;
 mod join;
 mod materialize;
+mod pages;
 mod spec;
 mod summary;
