@@ -17,6 +17,7 @@ pub use plan::UnionPlan;
 
 use crate::location::{Location, redact};
 use crate::namespace::{self, Catalog, Name, Place};
+use crate::read::spawned;
 use crate::{Context, Error, Result};
 
 /// How many groups or folders are being opened at a time.
@@ -118,10 +119,5 @@ async fn matching(pattern: &str, context: &Context) -> Result<Vec<Place>> {
 fn in_parallel<T: Send + 'static>(
     tasks: impl Iterator<Item = futures::future::BoxFuture<'static, T>> + Send + 'static,
 ) -> impl Stream<Item = T> + Send + Unpin {
-    let started = tasks.map(|task| {
-        let (work, result) = task.remote_handle();
-        tokio::spawn(work);
-        result
-    });
-    stream::iter(started).buffered(CONCURRENCY).boxed()
+    stream::iter(tasks.map(spawned)).buffered(CONCURRENCY).boxed()
 }

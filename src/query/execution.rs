@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, RemoteHandle};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use lance_temporal::Direction;
@@ -23,7 +23,7 @@ use super::chunk::{self, Block, Outcome};
 use super::emit::{Emitter, Piece};
 use super::join::Method;
 use super::plan::{Bound, Output, Plan};
-use crate::read::{WIDE_BYTES, count};
+use crate::read::{WIDE_BYTES, count, spawned};
 use crate::{Result, summary};
 
 /// The rows of a block are a multiple of this, the size of DuckDB's vectors, unless it is smaller.
@@ -112,9 +112,11 @@ struct Shared {
     cursors: AtomicUsize,
     /// How many blocks have been emitted, or had no rows left.
     emitted: AtomicUsize,
+    /// The summaries that are loaded while the first base rows are read.
+    _loading: Vec<RemoteHandle<()>>,
 }
 
-/// One run of a plan. Work happens only while a cursor is polled, and stops when that does.
+/// One run of a plan. Rows are read only while a cursor is polled.
 pub struct Execution(Arc<Shared>);
 
 impl Execution {
@@ -173,12 +175,17 @@ impl Execution {
             chunk_blocks: 1,
             settled: !joined.contains(&true),
         };
+        let is_parallel = threads > 1 && sizes.blocks > 0;
+        let used = (0..joined.len()).filter(|&index| is_parallel && joined[index]);
+        let _loading =
+            used.map(|index| spawned(load_summary(bound.clone(), index).boxed())).collect();
         let job = Job { bound, schema, outputs, joined, sizes };
         Ok(Self(Arc::new(Shared {
             job,
             queue: Mutex::new(queue),
             cursors: AtomicUsize::new(0),
             emitted: AtomicUsize::new(0),
+            _loading,
         })))
     }
 
@@ -208,6 +215,13 @@ impl Execution {
     pub fn cursor(&self) -> Cursor {
         self.0.cursors.fetch_add(1, Ordering::Relaxed);
         Cursor { shared: self.0.clone(), own: VecDeque::new(), emitter: None, position: 0 }
+    }
+}
+
+async fn load_summary(bound: Arc<Bound>, join: usize) {
+    let join = &bound.joins[join];
+    if let Method::AsOf(asof) = &join.method {
+        asof.load_summary(&bound.group, &join.right).await;
     }
 }
 
@@ -293,7 +307,7 @@ impl Cursor {
     }
 
     pub(super) async fn next_piece(&mut self) -> Result<Option<Piece>> {
-        let Shared { job, queue: shared, cursors, emitted } = &*self.shared;
+        let Shared { job, queue: shared, cursors, emitted, .. } = &*self.shared;
         let sizes = &job.sizes;
         loop {
             if let Some(piece) = self.own.pop_front() {

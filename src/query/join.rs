@@ -168,6 +168,15 @@ impl AsOf {
         Ok(builder.finish())
     }
 
+    /// Loads the right's stored summary, if there is one, ahead of [`Self::needed`].
+    pub async fn load_summary(&self, group: &LanceGroup, right: &Reader) {
+        let load = || async {
+            let stored = summary::load(group, right, &self.right).await.ok_or(())?;
+            Ok::<_, ()>(Atlas::new(self.axis.clone(), stored))
+        };
+        _ = self.atlas.get_or_try_init(|| load().boxed()).await;
+    }
+
     /// The right rows that `probes` can match.
     ///
     /// Without a stored summary, one is computed first if more chunks will follow: it costs one

@@ -16,7 +16,7 @@ use super::join::Join;
 use super::resample::Resampled;
 use super::route::Route;
 use crate::filter::Filter;
-use crate::read::{Column, EventColumns, Reader, count};
+use crate::read::{Column, EventColumns, Reader, count, spawned};
 use crate::{Error, LanceGroup, Relationship, Result};
 
 /// How many stored summaries of its base a filter looks at.
@@ -158,9 +158,13 @@ pub(super) async fn bind_joins(
     route: &Route,
 ) -> Result<(Arc<Reader>, Vec<Join>)> {
     let rights = route.links.iter().map(|link| &link.relationship.right);
-    let opening =
-        std::iter::once(&route.base).chain(rights).map(|name| Reader::open(group, name).boxed());
-    let readers = futures::future::try_join_all(opening.collect::<Vec<_>>()).await?;
+    let open = |name: &String| {
+        let (group, name) = (group.clone(), name.clone());
+        spawned(async move { Reader::open(&group, &name).await }.boxed())
+    };
+    let opening: Vec<_> = rights.map(open).collect();
+    let base = Reader::open(group, &route.base).boxed().await?;
+    let readers = [vec![base], futures::future::try_join_all(opening).await?].concat();
     let joins = route.links.iter().zip(&readers[1..]);
     let joins =
         joins.map(|(link, right)| Join::bind(link, readers[link.left].clone(), right.clone()));

@@ -27,7 +27,7 @@ use lance_temporal::asof::Events;
 pub(crate) use column::{Column, EventColumns, Input};
 pub(crate) use fetch::WIDE_BYTES;
 use fragment::OpenFragment;
-pub(crate) use parallel::fold_in_parallel;
+pub(crate) use parallel::{fold_in_parallel, spawned};
 
 use crate::storage::cache_of;
 use crate::{Access, Error, LanceGroup, Result, ResultExt};

@@ -1,12 +1,20 @@
-//! Shares numbered tasks between the calling thread and the runtime's.
+//! Shares work between the calling thread and the runtime's.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::future::BoxFuture;
+use futures::FutureExt;
+use futures::future::{BoxFuture, RemoteHandle};
 use tokio::task::JoinSet;
 
 use crate::Result;
+
+/// Starts `task` on the runtime's threads. Dropping its result stops it.
+pub(crate) fn spawned<T: Send + 'static>(task: BoxFuture<'static, T>) -> RemoteHandle<T> {
+    let (work, result) = task.remote_handle();
+    tokio::spawn(work);
+    result
+}
 
 /// Runs tasks `0..count` on up to `workers` threads, of which the caller's is one. Each worker
 /// folds its tasks into a state of its own, and all states are returned. Dropping the future stops
