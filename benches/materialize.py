@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 
 from . import jobs
-from .runs import BenchmarkError, Cost, expected_answer, run_job
+from .runs import BenchmarkError, Cost, build_group, expected_answer, run_job
 from .workloads import MB, WORKLOADS
 
 NAME = "materialize"
@@ -17,8 +17,7 @@ def _measure(folder: Path) -> tuple[Cost, Cost]:
     """Our cost with the join, and pylance's from memory. The copy must give the right answer."""
     workload = WORKLOADS["robot"]
     group = jobs.group_path(workload, folder)
-    shutil.rmtree(group, ignore_errors=True)
-    run_job(jobs.build_group(workload, folder))
+    build_group(workload, folder)
     ours, _ = run_job(jobs.materialize(workload, folder))
     if run_job(jobs.ours(workload, folder)[0])[1] != expected_answer(workload, folder):
         raise BenchmarkError("the copy gives a wrong answer")

@@ -30,14 +30,18 @@ def _fastest_peer(result: Result) -> Cost | None:
     return min(peers, key=lambda cost: cost.seconds, default=None)
 
 
-def _verdict(target: Target, result: Result, ours: dict[str, Cost]) -> str:
+def _verdict(target: Target, result: Result) -> str:
     """The target in words, and whether it was met."""
     noun, base = NOUNS[target.metric], None
     speedup = target.metric == "seconds" and target.limit < 1
     if target.versus is None:
         wanted = f"{noun} under {_size(target.limit)}"
     else:
-        base = _fastest_peer(result) if target.versus == PEERS else ours.get(target.versus)
+        base = (
+            _fastest_peer(result)
+            if target.versus == PEERS
+            else result.references.get(target.versus)
+        )
         wanted = (
             f"{1 / target.limit:g}x as fast as {target.versus}"
             if speedup
@@ -55,7 +59,6 @@ def _verdict(target: Target, result: Result, ours: dict[str, Cost]) -> str:
 
 def table(results: list[Result]) -> str:
     """One row for each workload. An engine's cell holds its time and its peak memory."""
-    ours = {it.workload.name: it.costs["ours"] for it in results if "ours" in it.costs}
     engines = [engine for engine in LABELS if any(engine in it.costs for it in results)]
     header = ["workload", "shape", *(LABELS[engine] for engine in engines)]
     header += ["speed-up", "we read", "summary", "required"]
@@ -71,7 +74,7 @@ def table(results: list[Result]) -> str:
                 f"{peer.seconds / cost.seconds:.1f}x" if cost and peer else "",
                 _size(cost.read_bytes) if cost else "",
                 summary if cost and workload.rights else "",
-                "; ".join(_verdict(target, result, ours) for target in workload.targets),
+                "; ".join(_verdict(target, result) for target in workload.targets),
             ]
         )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

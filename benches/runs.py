@@ -6,13 +6,14 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from . import jobs, measure
 from .measure import Job
-from .workloads import Workload
+from .workloads import WORKLOADS, Workload
 
 
 class BenchmarkError(Exception):
@@ -35,6 +36,8 @@ class Result:
 
     workload: Workload
     costs: dict[str, Cost] = field(default_factory=dict)
+    # Our cost of each other workload that a target names, measured in turn with this one.
+    references: dict[str, Cost] = field(default_factory=dict)
     summary_seconds: float = 0
     summary_bytes: int = 0
 
@@ -76,22 +79,49 @@ def expected_answer(workload: Workload, folder: Path) -> Any:
     return json.loads(path.read_text())
 
 
-def measure_jobs(candidates: list[Job], runs: int, expected: Any) -> Cost:
-    """The median cost of the fastest of `candidates`, each of which must answer `expected`."""
+def _checked(job: Job, expected: Any) -> Cost:
+    cost, answer = run_job(job)
+    if job["kind"] != "scan" and answer != expected:
+        raise BenchmarkError(f"{job}\ngave {answer}\ninstead of {expected}")
+    return cost
 
-    def checked(job: Job) -> Cost:
-        cost, answer = run_job(job)
-        if job["kind"] != "scan" and answer != expected:
-            raise BenchmarkError(f"{job}\ngave {answer}\ninstead of {expected}")
-        return cost
 
-    first, best = min(((checked(job), job) for job in candidates), key=lambda it: it[0].seconds)
-    costs = [first, *(checked(best) for _ in range(runs - 1))]
+def _median(costs: Sequence[Cost]) -> Cost:
     return Cost(
         statistics.median(cost.seconds for cost in costs),
         statistics.median(cost.peak_bytes for cost in costs),
         statistics.median(cost.read_bytes for cost in costs),
     )
+
+
+def measure_jobs(candidates: list[Job], runs: int, expected: Any) -> Cost:
+    """The median cost of the fastest of `candidates`, each of which must answer `expected`."""
+    tried = ((_checked(job, expected), job) for job in candidates)
+    first, best = min(tried, key=lambda it: it[0].seconds)
+    return _median([first, *(_checked(best, expected) for _ in range(runs - 1))])
+
+
+def build_group(workload: Workload, folder: Path) -> Cost:
+    """Makes the workload's group anew, and gives the cost of its summaries."""
+    shutil.rmtree(jobs.group_path(workload, folder), ignore_errors=True)
+    return run_job(jobs.build_group(workload, folder))[0]
+
+
+def _measure_ours(result: Result, runs: int, folder: Path) -> Cost:
+    """Takes turns with the workloads that targets name, so that a drift in speed hits all alike."""
+    workload = result.workload
+    names = sorted({it.versus for it in workload.targets if it.versus in WORKLOADS})
+    turns = []
+    for it in (*(WORKLOADS[name] for name in names), workload):
+        _warm(it, folder, "lance")
+        result.summary_seconds = build_group(it, folder).seconds
+        turns.append((jobs.ours(it, folder)[0], expected_answer(it, folder)))
+    summaries = _files(jobs.group_path(workload, folder) / "_summaries")
+    result.summary_bytes = sum(file.stat().st_size for file in summaries)
+    rounds = [[_checked(job, expected) for job, expected in turns] for _ in range(runs)]
+    *references, own = map(_median, zip(*rounds, strict=True))
+    result.references = dict(zip(names, references, strict=True))
+    return own
 
 
 def run_workload(workload: Workload, engines: list[str], runs: int, folder: Path) -> Result:
@@ -102,13 +132,11 @@ def run_workload(workload: Workload, engines: list[str], runs: int, folder: Path
         # A scan of everything says nothing about a slice.
         if (engine != "ours" and not workload.peers) or (engine == "scan" and workload.only):
             continue
-        _warm(workload, folder, "lance" if engine in ("ours", "scan") else "parquet")
         if engine == "ours":
-            group = jobs.group_path(workload, folder)
-            shutil.rmtree(group, ignore_errors=True)
-            result.summary_seconds = run_job(jobs.build_group(workload, folder))[0].seconds
-            result.summary_bytes = sum(file.stat().st_size for file in _files(group / "_summaries"))
-        cost = measure_jobs(jobs.ENGINES[engine](workload, folder), runs, expected)
+            cost = _measure_ours(result, runs, folder)
+        else:
+            _warm(workload, folder, "lance" if engine == "scan" else "parquet")
+            cost = measure_jobs(jobs.ENGINES[engine](workload, folder), runs, expected)
         print(f"{workload.name}, {engine}: {cost.seconds:.3f} s", file=sys.stderr)
         result.costs[engine] = cost
     return result
