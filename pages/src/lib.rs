@@ -1,5 +1,5 @@
 //! Decodes the plainest pages of Lance files (formats 2.1 and 2.2), which hold most sensor data:
-//! numbers and text without NULLs or nesting. [`encode`] writes such pages, also with NULLs. Every
+//! numbers, vectors and text without NULLs. [`encode`] writes such pages, also with NULLs. Every
 //! other page is left to Lance. No I/O.
 //!
 //! Such a page is a row of *mini-blocks* of about a thousand values. Lance's general decoder
@@ -67,6 +67,8 @@ enum Codec<'a> {
     Packed(usize),
     /// Values of that many bytes, and in a second payload one byte each for how often they repeat.
     Runs(usize),
+    /// Vectors of that many [`Self::Flat`] values of that many bytes.
+    Vectors(u64, usize),
     /// 32-bit offsets and bytes, compressed with these FSST symbols if there are any.
     Text(Option<&'a [u8]>),
 }
@@ -121,6 +123,9 @@ impl<'a> Page<'a> {
         };
         let fits = match codec {
             Codec::Flat(bytes) | Codec::Packed(bytes) | Codec::Runs(bytes) => width == Some(bytes),
+            Codec::Vectors(items, bytes) => matches!(data_type, DataType::FixedSizeList(item, size)
+                if (*size as u64, item.data_type().primitive_width()) == (items, Some(bytes))
+                    && items > 0 && dictionary.is_none()),
             Codec::Text(_) => *data_type == DataType::Utf8 && dictionary.is_none(),
         };
         let page = Self { info, data_type, codec, dictionary, large: layout.has_large_chunk };
@@ -212,6 +217,7 @@ impl<'a> Page<'a> {
             Codec::Packed(2) => return numbers::packed::<u16>(parts, picks, to),
             Codec::Packed(4) => return numbers::packed::<u32>(parts, picks, to),
             Codec::Packed(_) => return numbers::packed::<u64>(parts, picks, to),
+            Codec::Vectors(_, bytes) => return numbers::vectors(parts, picks, bytes, to),
             Codec::Runs(1) => numbers::runs::<u8>(parts, to)?,
             Codec::Runs(2) => numbers::runs::<u16>(parts, to)?,
             Codec::Runs(4) => numbers::runs::<u32>(parts, to)?,
@@ -283,6 +289,10 @@ fn codec(encoding: &CompressiveEncoding) -> Option<Codec<'_>> {
                 (Codec::Flat(bytes @ (1 | 2 | 4 | 8)), Codec::Flat(1)) => Codec::Runs(bytes),
                 _ => return None,
             }
+        }
+        Compression::FixedSizeList(list) if !list.has_validity => {
+            let Codec::Flat(bytes) = codec(list.values.as_ref()?)? else { return None };
+            Codec::Vectors(list.items_per_value, bytes)
         }
         Compression::Variable(text) if text.values.is_none() => {
             matches!(codec(text.offsets.as_ref()?)?, Codec::Flat(4)).then_some(Codec::Text(None))?

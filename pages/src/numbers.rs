@@ -1,8 +1,9 @@
 //! Values of a fixed width.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, UInt32Array, make_array};
+use arrow::array::{Array, ArrayData, ArrayRef, FixedSizeListArray, UInt32Array, make_array};
 use arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use bytemuck::Pod;
@@ -13,10 +14,44 @@ use crate::{Error, PACKED_VALUES, Part, Result, count};
 pub(crate) fn flat(parts: &[Part], width: usize, data_type: &DataType) -> Result<ArrayRef> {
     let mut values = MutableBuffer::with_capacity(count(parts) * width);
     for part in parts {
-        let bytes = part.payload.get(part.rows.start * width..part.rows.end * width);
-        values.extend_from_slice(bytes.ok_or(Error::Damaged("a block has too few values"))?);
+        values.extend_from_slice(flat_bytes(part, width)?);
     }
     array(values.into(), count(parts), None, data_type)
+}
+
+pub(crate) fn vectors(
+    parts: &[Part],
+    picks: Option<&UInt32Array>,
+    item_width: usize,
+    data_type: &DataType,
+) -> Result<ArrayRef> {
+    let DataType::FixedSizeList(item, size) = data_type else {
+        return Err(Error::Damaged("it holds vectors, and its column does not"));
+    };
+    let width = *size as usize * item_width;
+    let mut values =
+        MutableBuffer::with_capacity(picks.map_or_else(|| count(parts), Array::len) * width);
+    let (mut waiting, mut first) = (picks.map(|picks| picks.values().iter().peekable()), 0);
+    for part in parts {
+        let (bytes, end) = (flat_bytes(part, width)?, first + part.rows.len());
+        match &mut waiting {
+            None => values.extend_from_slice(bytes),
+            Some(waiting) => {
+                while let Some(&pick) = waiting.next_if(|&&pick| (pick as usize) < end) {
+                    values.extend_from_slice(&bytes[(pick as usize - first) * width..][..width]);
+                }
+            }
+        }
+        first = end;
+    }
+    let (length, nulls) = (values.len(), picks.and_then(|picks| picks.nulls().cloned()));
+    let items = array(values.into(), length / item_width, None, item.data_type())?;
+    Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), *size, items, nulls)?))
+}
+
+fn flat_bytes<'a>(part: &Part<'a>, width: usize) -> Result<&'a [u8]> {
+    let bytes = part.payload.get(part.rows.start * width..part.rows.end * width);
+    bytes.ok_or(Error::Damaged("a block has too few values"))
 }
 
 pub(crate) fn runs<T>(parts: &[Part], data_type: &DataType) -> Result<ArrayRef>

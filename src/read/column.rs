@@ -49,6 +49,14 @@ impl Column {
         matches!(self.field.data_type(), DataType::Utf8 | DataType::LargeUtf8) && !self.has_json
     }
 
+    /// Whether values are numbers, or vectors of numbers.
+    pub(super) fn is_numeric(&self) -> bool {
+        match self.field.data_type() {
+            DataType::FixedSizeList(item, _) => item.data_type().is_primitive(),
+            other => other.is_primitive(),
+        }
+    }
+
     /// Values as a file reader gives them, in the type that is handed out.
     pub(super) fn decode(&self, mut array: ArrayRef) -> Result<ArrayRef> {
         if self.has_json {

@@ -128,7 +128,7 @@ impl DataFile {
         let field = &column.stored.fields[0];
         let index = self.column_indices.get(&(field.id as u32)).map(|&index| index as usize);
         let compact = form == Form::Compact && column.is_plain_text();
-        let simple = column.is_plain_text() || column.field.data_type().is_primitive();
+        let simple = column.is_plain_text() || column.is_numeric();
         let Some(index) = index.filter(|_| simple) else {
             return column.decode(self.decode(&column.stored, ranges).await?);
         };
@@ -171,7 +171,7 @@ impl DataFile {
         rows: &[Range<u64>],
         picks: &UInt32Array,
     ) -> Option<Result<ArrayRef>> {
-        let data_type = Some(column.field.data_type()).filter(|it| it.is_primitive())?;
+        let data_type = Some(column.field.data_type()).filter(|_| column.is_numeric())?;
         let index = *self.column_indices.get(&(column.stored.fields[0].id as u32))? as usize;
         let (wanted, mut start) = (rows.first()?.start..rows.last()?.end, 0);
         let pages = self.metadata.column_infos[index].page_infos.iter();

@@ -43,12 +43,33 @@ def columns(random):
     made["short_names"] = draw([f"key_{n:05}" for n in range(20_000)] + [""])
     made["long_names"] = draw([str(uuid.UUID(bytes=random.bytes(16))) for _ in range(20_000)])
     made["tiny_names"] = draw([f"{n:x}" for n in range(60_000)])
-    return pa.table(made)
+    return made
+
+
+def vectors(random):
+    """Short ones, of which we decode those without NULLs, and long ones, which Lance does."""
+
+    def vector(kind, size, absent=0.0, holes=0.0):
+        items = (random.normal(size=ROWS * size) * 50).astype(kind)
+        items = pa.array(items, mask=random.random(len(items)) < holes)
+        mask = pa.array(random.random(ROWS) < absent) if absent else None
+        return pa.FixedSizeListArray.from_arrays(items, size, mask=mask)
+
+    return {
+        "vector_int8": vector("int8", 3),
+        "vector_float32": vector("float32", 6),
+        "vector_float64": vector("float64", 31),
+        "vector_single": vector("float32", 1),
+        "vector_absent": vector("float32", 4, absent=0.1),
+        "vector_holes": vector("float32", 4, holes=0.1),
+        "vector_long": vector("float32", 64),
+    }
 
 
 @pytest.fixture(params=["2.1", "2.2"])
 def member(request, con, tmp_path):
-    table = columns(np.random.default_rng(1))
+    random = np.random.default_rng(1)
+    table = pa.table(columns(random) | vectors(random))
     path = tmp_path / "m.lance"
     lance.write_dataset(table, path, data_storage_version=request.param, max_rows_per_file=21_000)
     group = Group(con, tmp_path / "g")
@@ -118,7 +139,7 @@ def copied(con, folder, table, ticks):
 @pytest.mark.parametrize("unmatched", [0, 0.02, 0.7])
 def test_pylance_reads_a_copy_of_every_encoding(con, tmp_path, unmatched):
     random = np.random.default_rng(3)
-    table = columns(random).append_column("flag", pa.array(random.random(ROWS) < 0.5))
+    table = pa.table(columns(random) | {"flag": random.random(ROWS) < 0.5})
     # Enough rows for several pages of the wider columns.
     rows = np.arange(3 * ROWS + 64) % ROWS
     missing = random.random(len(rows)) < unmatched
