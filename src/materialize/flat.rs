@@ -1,4 +1,4 @@
-//! Writes the data files of rows that have only numbers, booleans and text.
+//! Writes the data files of rows that have only numbers, vectors, booleans and text.
 //!
 //! Lance's writer takes no page encoder but its own. So the pages are encoded here, by
 //! [`lance_group_pages::encode`] or else by Lance, and Lance's writer adds the rest of each file.

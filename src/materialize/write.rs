@@ -60,9 +60,10 @@ impl Source {
     /// The file format that writes these rows fastest: 2.1 for the types that [`FlatFiles`] takes.
     /// Blobs and some nested types need 2.2.
     pub fn quickest_format(&self) -> LanceFileVersion {
-        let is_plain = |field: &FieldRef| {
-            let data_type = field.data_type();
-            data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Utf8)
+        let is_plain = |field: &FieldRef| match field.data_type() {
+            DataType::Boolean | DataType::Utf8 => true,
+            DataType::FixedSizeList(item, _) => item.data_type().is_primitive(),
+            other => other.is_primitive(),
         };
         match self.schema.fields().iter().all(is_plain) {
             true => LanceFileVersion::V2_1,

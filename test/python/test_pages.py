@@ -139,7 +139,7 @@ def copied(con, folder, table, ticks):
 @pytest.mark.parametrize("unmatched", [0, 0.02, 0.7])
 def test_pylance_reads_a_copy_of_every_encoding(con, tmp_path, unmatched):
     random = np.random.default_rng(3)
-    table = pa.table(columns(random) | {"flag": random.random(ROWS) < 0.5})
+    table = pa.table(columns(random) | vectors(random) | {"flag": random.random(ROWS) < 0.5})
     # Enough rows for several pages of the wider columns.
     rows = np.arange(3 * ROWS + 64) % ROWS
     missing = random.random(len(rows)) < unmatched

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, StringArray, UInt64Array, make_array};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, FixedSizeListArray, StringArray, UInt64Array, make_array,
+};
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use lance_encoding::decoder::{
@@ -69,6 +71,10 @@ async fn lance_reads_every_width_length_and_share_of_nulls() {
         DataType::UInt64,
         DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into())),
         DataType::Utf8,
+        DataType::new_fixed_size_list(DataType::UInt8, 3, true),
+        DataType::new_fixed_size_list(DataType::Float32, 6, true),
+        DataType::new_fixed_size_list(DataType::Float64, 16, true),
+        DataType::new_fixed_size_list(DataType::Float64, 31, true),
     ];
     // Up to 68 levels in the last mini-block are stored unpacked, and 64 take a packed one's room.
     for tail in [0, 1, 63, 64, 65, 68, 69, 1023] {
@@ -77,6 +83,11 @@ async fn lance_reads_every_width_length_and_share_of_nulls() {
             let distinct = [1, 2, 300][random.random_range(0..3)];
             let values = match data_type {
                 DataType::Utf8 => words(&mut random, skipped + rows, distinct),
+                DataType::FixedSizeList(item, size) => {
+                    let items = (skipped + rows) * *size as usize;
+                    let items = numbers(&mut random, items, item.data_type());
+                    Arc::new(FixedSizeListArray::new(item.clone(), *size, items, None))
+                }
                 _ => numbers(&mut random, skipped + rows, data_type),
             };
             let absent: BooleanArray =
@@ -102,7 +113,14 @@ fn what_lance_stores_in_less_room_is_left_to_it() {
         Arc::new((0..rows as u64).map(value).collect::<UInt64Array>())
     };
     let long_once = |row| "x".repeat(if row == 9 { 70_000 } else { 1 });
-    let cases: [(&str, ArrayRef); 7] = [
+    let vectors = |size, items| -> ArrayRef {
+        let item = Field::new_list_field(DataType::UInt64, true);
+        Arc::new(FixedSizeListArray::new(item.into(), size, items, None))
+    };
+    let long = numbers(&mut random, 32 * rows, &DataType::UInt64);
+    let cases: [(&str, ArrayRef); 9] = [
+        ("a NULL item", vectors(2, of(|row| (row != 7).then_some(row)))),
+        ("long vectors", vectors(32, long)),
         ("few rows", of(Some).slice(0, 1000)),
         ("runs", of(|row| Some(row / 5))),
         ("few values", of(|row| Some((row % 7) << 50))),
