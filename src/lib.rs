@@ -4,44 +4,31 @@
 //! The busiest calls return boxed futures. An `async fn` is compiled anew in each crate that awaits
 //! it, with that crate's optimization.
 
-mod access;
-mod context;
-mod credentials;
-mod edit;
-mod entry;
-mod error;
-mod files;
-mod filter;
-mod group;
-mod history;
-mod listing;
-mod location;
-mod manifest;
-mod many;
-mod materialize;
-mod namespace;
-pub mod options;
-mod pin;
-mod query;
-mod read;
-mod spec;
-mod storage;
-mod summary;
-mod verify;
+#![forbid(unsafe_code)]
 
-pub use access::Access;
-pub use context::{Context, Tally};
+mod base;
+mod catalog;
+mod edit;
+mod exec;
+mod model;
+mod plan;
+mod store;
+
+pub use base::access::Access;
+pub use base::context::{Context, Tally};
+pub use base::error::{Error, Result, ResultExt, nearest_name};
+pub use base::files::local_files;
+pub use base::options;
+pub use base::resources::Resources;
+pub use catalog::group::{At, LanceGroup};
+pub use catalog::namespace::{Named, lookup};
+pub use edit::history::{Change, ChangeKind, Expiry, GroupTag, Retention};
+pub use edit::verify::Finding;
 pub use edit::{Commit, Edit, WriteMode};
-pub use entry::{Member, MemberSource, Relationship, View};
-pub use error::{Error, Result, ResultExt, nearest_name};
-pub use files::local_files;
-pub use filter::{Comparison, Condition};
-pub use group::{At, LanceGroup};
-pub use history::{Change, ChangeKind, Expiry, GroupTag, Retention};
+pub use exec::filter::{Comparison, Condition};
 pub use lance::Dataset;
 pub use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
-pub use many::{Groups, UnionCursor, UnionExecution, UnionPlan};
-pub use namespace::{Named, lookup};
-pub use query::{Align, Cursor, Execution, JoinRequest, Plan, Query, Report, Resources};
-pub use spec::Spec;
-pub use verify::Finding;
+pub use model::entry::{Member, MemberSource, Relationship, View};
+pub use model::spec::Spec;
+pub use plan::many::{Groups, UnionCursor, UnionExecution, UnionPlan};
+pub use plan::query::{Align, Cursor, Execution, JoinRequest, Plan, Query, Report};

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use futures::FutureExt;
 
 use super::draft::Draft;
-use crate::entry::stored::Json;
-use crate::entry::{Entry, Header, check_name};
-use crate::location::redact;
-use crate::manifest::check_size;
-use crate::options::JoinOptions;
+use crate::base::location::redact;
+use crate::base::options::JoinOptions;
+use crate::catalog::manifest::check_size;
+use crate::model::entry::stored::Json;
+use crate::model::entry::{Entry, Header, check_name};
 use crate::{Error, Member, MemberSource, Relationship, Result, Spec, View};
 
 impl Draft {

@@ -1,7 +1,7 @@
 //! The places in a relationship or view that name a member's column.
 
-use crate::entry::Entry;
-use crate::options::JoinOptions;
+use crate::base::options::JoinOptions;
+use crate::model::entry::Entry;
 use crate::{Relationship, View};
 
 #[derive(Clone, Copy)]

@@ -8,13 +8,15 @@ use futures::FutureExt;
 use super::draft::Draft;
 use super::validate::validate;
 use super::{Commit, Edit, Existence, Step};
-use crate::entry::{Entry, Header};
-use crate::location::Location;
-use crate::manifest::{MESSAGE_PROPERTY, Manifest, Table};
-use crate::namespace::Place;
-use crate::pin::{Hold, Owner, Protection, protect_versions};
-use crate::storage::{self, concurrently};
-use crate::{Error, LanceGroup, Member, Result, ResultExt, history, summary};
+use crate::base::location::Location;
+use crate::catalog::manifest::{MESSAGE_PROPERTY, Manifest, Table};
+use crate::catalog::namespace::Place;
+use crate::catalog::pin::{Hold, Owner, Protection, protect_versions};
+use crate::edit::history;
+use crate::exec::summary;
+use crate::model::entry::{Entry, Header};
+use crate::store::storage::{self, concurrently};
+use crate::{Error, LanceGroup, Member, Result, ResultExt};
 
 /// How often a commit starts over because another writer was first.
 pub(super) const MAX_ATTEMPTS: u32 = 200;

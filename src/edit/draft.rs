@@ -6,11 +6,11 @@ use std::sync::Arc;
 use futures::FutureExt;
 use lance::Dataset;
 
-use crate::entry::{Entry, check_name};
-use crate::manifest::Manifest;
-use crate::namespace;
-use crate::pin::{self, Selector};
-use crate::storage::{concurrently, guarded};
+use crate::catalog::manifest::Manifest;
+use crate::catalog::namespace;
+use crate::catalog::pin::{self, Selector};
+use crate::model::entry::{Entry, check_name};
+use crate::store::storage::{concurrently, guarded};
 use crate::{Error, LanceGroup, Member, MemberSource, Result, ResultExt, View};
 
 pub(super) struct Draft {

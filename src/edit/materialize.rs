@@ -11,10 +11,14 @@ use lance::Dataset;
 use super::commit::{MAX_ATTEMPTS, back_off, contended};
 use super::draft::Draft;
 use super::write::commit_with;
-use crate::entry::Entry;
-use crate::materialize::{Freshness, Lineage, Source, Target, stage};
+use crate::catalog::pin;
+use crate::edit::verify;
+use crate::model::entry::Entry;
+use crate::model::lineage::Lineage;
+use crate::model::stored_copy::Freshness;
+use crate::plan::query;
+use crate::store::write::{Source, Target, stage};
 use crate::{Edit, LanceGroup, Member, Resources, Result, ResultExt, View, WriteMode};
-use crate::{pin, query, verify};
 
 pub(super) struct Materialization {
     view: String,

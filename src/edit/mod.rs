@@ -8,10 +8,13 @@ mod apply;
 mod column_uses;
 mod commit;
 mod draft;
+mod export;
+pub(crate) mod history;
 mod materialize;
 mod rebind;
 mod rows;
 mod validate;
+pub(crate) mod verify;
 mod write;
 
 use std::sync::Arc;
@@ -24,7 +27,7 @@ pub(crate) use commit::adopt;
 pub(crate) use validate::{check_relationship, check_view};
 pub use write::WriteMode;
 
-use crate::options::Value;
+use crate::base::options::Value;
 use crate::{Change, Context, Error, LanceGroup, MemberSource, Relationship, Result, Spec, View};
 use write::MemberWrite;
 

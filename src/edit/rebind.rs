@@ -7,8 +7,8 @@ use futures::FutureExt;
 
 use super::column_uses::{ColumnUse, column_uses};
 use super::draft::Draft;
-use crate::entry::{Entry, JoinState};
-use crate::pin::{Binding, Fate, Lineage};
+use crate::catalog::pin::{Binding, Fate, Lineage};
+use crate::model::entry::{Entry, JoinState};
 use crate::{Error, Member, Result};
 
 impl Draft {

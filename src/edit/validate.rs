@@ -6,8 +6,9 @@ use std::collections::HashSet;
 
 use futures::FutureExt;
 
-use crate::entry::Entry;
-use crate::{Error, LanceGroup, Relationship, Result, View, query};
+use crate::model::entry::Entry;
+use crate::plan::query;
+use crate::{Error, LanceGroup, Relationship, Result, View};
 
 pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
     let (old, new) = (before.manifest(), after.manifest());

@@ -19,9 +19,10 @@ use lance_table::format::Fragment;
 use super::commit::{MAX_ATTEMPTS, back_off, contended};
 use super::draft::Draft;
 use super::rows::Rows;
-use crate::location::{Location, MANIFEST_TABLE};
-use crate::storage::{self, Storage, destination, guarded};
-use crate::{Error, LanceGroup, Member, Result, ResultExt, history};
+use crate::base::location::{Location, MANIFEST_TABLE};
+use crate::edit::history;
+use crate::store::storage::{self, Storage, destination, guarded};
+use crate::{Error, LanceGroup, Member, Result, ResultExt};
 
 /// The transaction property that marks the member versions that we write.
 const OURS: &str = "lance_group.write";

@@ -1,0 +1,211 @@
+//! A group's entries as flat tables, for connectors to hand out.
+
+mod columns;
+mod fields;
+pub(crate) mod report;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::FutureExt;
+
+pub(crate) use columns::Columns;
+
+use crate::base::location::redact;
+use crate::catalog::pin;
+use crate::model::entry::Entry;
+use crate::model::entry::stored::{Json, write_options};
+use crate::model::stored_copy::Freshness;
+use crate::store::storage::concurrently;
+use crate::{Commit, LanceGroup, Member, Relationship, Result, View};
+
+impl LanceGroup {
+    /// The schema of [`Self::members_table`].
+    pub fn members_schema() -> SchemaRef {
+        member_columns(&[]).schema()
+    }
+
+    /// One row per member. It looks at each member's tags to tell whether the pin is protected.
+    pub async fn members_table(&self) -> Result<RecordBatch> {
+        let mut rows = Vec::new();
+        for member in self.members() {
+            let row = async move {
+                let location = self.location().resolve(&member.uri).ok();
+                let protected = pin::is_protected(self, member).await.ok();
+                Ok(MemberRow { member, location: location.map(|at| at.to_string()), protected })
+            };
+            rows.push(row.boxed());
+        }
+        member_columns(&concurrently(rows).await?).batch()
+    }
+
+    /// The schema of [`Self::relationships_table`].
+    pub fn relationships_schema() -> SchemaRef {
+        relationship_columns(&[]).schema()
+    }
+
+    /// One row per relationship.
+    pub fn relationships_table(&self) -> Result<RecordBatch> {
+        let rows: Vec<_> = self.relationships().map(Relationship::normalized).collect();
+        relationship_columns(&rows).batch()
+    }
+
+    /// The schema of [`Self::views_table`].
+    pub fn views_schema() -> SchemaRef {
+        view_columns(&[]).schema()
+    }
+
+    /// One row per view. It opens each stored copy that would be read, to tell whether it can be.
+    pub async fn views_table(&self) -> Result<RecordBatch> {
+        let mut rows = Vec::new();
+        for view in self.views() {
+            rows.push(async move { Ok((view, self.freshness(view).await)) }.boxed());
+        }
+        view_columns(&concurrently(rows).await?).batch()
+    }
+
+    /// The manifest's rows, with the entries and columns that this release does not know. Its
+    /// schema therefore depends on the group.
+    pub fn manifest_table(&self) -> Result<RecordBatch> {
+        self.manifest().listing()
+    }
+}
+
+impl Commit {
+    /// The schema of [`Self::table`].
+    pub fn schema() -> SchemaRef {
+        commit_columns(&[], 0).schema()
+    }
+
+    /// One row per change, or a single `unchanged` row, each with the group's version.
+    pub fn table(&self) -> Result<RecordBatch> {
+        // That a group came into being with its first entries goes without saying.
+        let implied = |entry_type: &str, change: &str| {
+            self.changes.len() > 1 && (entry_type, change) == ("group", "added")
+        };
+        let mut rows: Vec<_> = self
+            .changes
+            .iter()
+            .map(|change| CommitRow {
+                entry_type: &change.entry_type,
+                name: &change.name,
+                change: change.kind.as_str(),
+                member: self
+                    .group
+                    .manifest()
+                    .get(&change.name)
+                    .filter(|entry| entry.entry_type() == change.entry_type)
+                    .and_then(Entry::pin),
+            })
+            .filter(|row| !implied(row.entry_type, row.change))
+            .collect();
+        if rows.is_empty() {
+            let name = self.group.name();
+            rows.push(CommitRow { entry_type: "group", name, change: "unchanged", member: None });
+        }
+        commit_columns(&rows, self.group.version()).batch()
+    }
+}
+
+struct MemberRow<'a> {
+    member: &'a Member,
+    location: Option<String>,
+    /// `None` if the member's storage cannot be reached.
+    protected: Option<bool>,
+}
+
+fn member_columns<'a>(rows: &'a [MemberRow<'a>]) -> Columns<'a, MemberRow<'a>> {
+    Columns::of(rows)
+        .text("name", |row| Some(&row.member.name))
+        .text("kind", |row| Some(&row.member.kind))
+        .text("uri", |row| Some(redact(&row.member.uri)))
+        .text("namespace", |row| row.member.namespace.as_deref().map(redact))
+        .unsigned("version", |row| row.member.version)
+        .text("tag", |row| row.member.tag.as_ref())
+        .text("branch", |row| row.member.branch.as_ref())
+        .text("description", |row| row.member.description.as_ref())
+        .unsigned("num_rows", |row| row.member.num_rows())
+        .boolean("pinned", |row| Some(row.member.version.is_some()))
+        .boolean("protected", |row| row.protected)
+        .text("location", |row| row.location.as_ref())
+}
+
+fn relationship_columns(rows: &[Relationship]) -> Columns<'_, Relationship> {
+    const OWN_COLUMN: &[&str] = &[
+        "by",
+        "right_by",
+        "left_time",
+        "right_time",
+        "direction",
+        "tolerance",
+        "allow_exact_match",
+        "tie_break",
+    ];
+    let other_options = |row: &Relationship| {
+        let mut options = write_options(&row.options, &Json::new());
+        options.retain(|name, _| !OWN_COLUMN.contains(&name.as_str()));
+        options.extend(row.unknown_options.clone());
+        json_text(options)
+    };
+    Columns::of(rows)
+        .text("name", |row| Some(&row.name))
+        .text("type", |row| Some(&row.kind))
+        .text("left", |row| Some(&row.left))
+        .text("right", |row| Some(&row.right))
+        .texts("by", |row| Some(row.options.left_keys()))
+        .texts("right_by", |row| Some(row.options.right_keys()))
+        .text("left_time", |row| row.options.left_time.as_ref())
+        .text("right_time", |row| row.options.right_time.as_ref())
+        .text("direction", |row| row.options.direction.map(|it| it.to_string()))
+        .text("tolerance", |row| row.options.tolerance.map(|it| it.to_string()))
+        .signed("tolerance_ns", |row| row.options.tolerance?.nanos())
+        .boolean("allow_exact_match", |row| row.options.allow_exact_match)
+        .text("tie_break", |row| row.options.tie_break.map(|it| it.to_string()))
+        .text("options", other_options)
+        .text("description", |row| row.description.as_ref())
+}
+
+fn view_columns<'a>(rows: &'a [(&'a View, Freshness)]) -> Columns<'a, (&'a View, Freshness)> {
+    Columns::of(rows)
+        .text("name", |(row, _)| Some(&row.name))
+        .text("type", |(row, _)| Some(&row.kind))
+        .text("base", |(row, _)| Some(&row.base))
+        .texts("include", |(row, _)| Some(&row.include))
+        .text("relationship", |(row, _)| row.sole_relationship())
+        .texts("relationships", |(row, _)| Some(&row.relationships))
+        .text("materialized_uri", |(row, _)| row.materialized_uri.as_deref().map(redact))
+        .unsigned("materialized_version", |(row, _)| row.materialized_version)
+        .text("options", |(row, _)| json_text(row.stored_options()))
+        .text("description", |(row, _)| row.description.as_ref())
+        .text("freshness", |(_, freshness)| match freshness {
+            Freshness::NoCopy => None,
+            Freshness::Fresh(_) => Some("fresh"),
+            Freshness::Stale(_) => Some("stale"),
+        })
+        .text("stale_reason", |(_, freshness)| match freshness {
+            Freshness::Stale(reason) => Some(reason),
+            _ => None,
+        })
+}
+
+struct CommitRow<'a> {
+    entry_type: &'a str,
+    name: &'a str,
+    change: &'a str,
+    /// The entry's pin.
+    member: Option<Member>,
+}
+
+fn commit_columns<'a>(rows: &'a [CommitRow<'a>], version: u64) -> Columns<'a, CommitRow<'a>> {
+    Columns::of(rows)
+        .unsigned("group_version", |_| Some(version))
+        .text("entry_type", |row| Some(row.entry_type))
+        .text("name", |row| Some(row.name))
+        .text("change", |row| Some(row.change))
+        .unsigned("version", |row| row.member.as_ref()?.version)
+        .unsigned("num_rows", |row| row.member.as_ref()?.num_rows())
+}
+
+/// A JSON object as text, unless it is empty.
+pub(crate) fn json_text(object: Json) -> Option<String> {
+    (!object.is_empty()).then(|| serde_json::Value::Object(object).to_string())
+}

@@ -1,0 +1,7 @@
+//! The manifest, pins and namespaces, and the snapshot of a group that they resolve to.
+
+pub(crate) mod group;
+pub(crate) mod listing;
+pub(crate) mod manifest;
+pub(crate) mod namespace;
+pub(crate) mod pin;

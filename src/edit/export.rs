@@ -1,0 +1,87 @@
+//! Writes a plan's rows as a Lance dataset of which no group records anything.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use lance::Dataset;
+use lance::dataset::CommitBuilder;
+
+use crate::base::location::{Location, MANIFEST_TABLE};
+use crate::store::storage::{Storage, guarded};
+use crate::store::write::{Source, stage};
+use crate::{Error, Plan, Resources, Result, ResultExt, UnionPlan, WriteMode};
+
+impl Plan {
+    /// Writes the columns at `projection`, in order, as a version of the Lance dataset at `uri`.
+    ///
+    /// Columns have their members' types: blobs are blobs again, and JSON is Lance's. A relative
+    /// `uri` starts at the working directory. The group's storage options apply, but the group
+    /// records nothing; [`Edit::materialize`](crate::Edit::materialize) does.
+    pub fn write_lance<'a>(
+        &'a self,
+        uri: &'a str,
+        mode: WriteMode,
+        projection: &'a [usize],
+        resources: Resources,
+    ) -> BoxFuture<'a, Result<Dataset>> {
+        let source = Source::of(self, projection, resources).boxed();
+        export(source, self.group().storage().uncached(), uri, mode).boxed()
+    }
+}
+
+impl UnionPlan {
+    /// Like [`Plan::write_lance`], except that blobs are written as plain binary values.
+    pub fn write_lance<'a>(
+        &'a self,
+        uri: &'a str,
+        mode: WriteMode,
+        projection: &'a [usize],
+        resources: Resources,
+    ) -> BoxFuture<'a, Result<Dataset>> {
+        let source = async move {
+            let cursor = self.execute(projection, resources)?.cursor();
+            let batches = futures::stream::try_unfold(cursor, |mut cursor| async {
+                Ok(cursor.next().await?.map(|batch| (batch, cursor)))
+            });
+            let schema = Arc::new(self.schema().project(projection)?);
+            Ok(Source { schema, parts: vec![batches.boxed()] })
+        };
+        export(source.boxed(), Storage::new(self.context()), uri, mode).boxed()
+    }
+}
+
+/// Awaits `source`, which may already read rows, only once the place is known to be usable.
+async fn export(
+    source: BoxFuture<'_, Result<Source>>,
+    storage: Storage,
+    uri: &str,
+    mode: WriteMode,
+) -> Result<Dataset> {
+    let location = Location::parse(uri)?;
+    if location.name() == MANIFEST_TABLE {
+        let object = format!("'{location}'");
+        return Err(Error::invalid(object, "is the place of a group's manifest", "choose another"));
+    }
+    let latest = storage.open(&location, None, None).await?.map(Arc::new);
+    if latest.is_some() && mode == WriteMode::Create {
+        return Err(Error::AlreadyExists {
+            object: format!("a dataset at '{location}'"),
+            remedy: "use the mode 'append' or 'overwrite', or another place".into(),
+        });
+    }
+    let source = source.await?;
+    let written = async {
+        let transaction = stage(source, &storage, &location, latest.clone(), mode, None).await?;
+        let uri = location.to_string();
+        let commit = match latest {
+            Some(latest) => CommitBuilder::new(latest),
+            // With retries, Lance would overwrite a dataset that was created meanwhile.
+            None => CommitBuilder::new(uri.as_str()).with_max_retries(0),
+        };
+        let params = storage.write_params(&location)?.store_params.unwrap_or_default();
+        let commit = commit.with_skip_auto_cleanup(true).with_store_params(params);
+        guarded(commit.execute(transaction).boxed()).await
+    };
+    written.boxed().await.context(|| format!("writing '{location}'"))
+}

@@ -1,0 +1,111 @@
+//! Names for versions of a group. They are Lance tags on the manifest table.
+
+use std::collections::HashMap;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::FutureExt;
+use lance::dataset::refs::check_valid_tag;
+
+use crate::catalog::listing::Columns;
+use crate::catalog::manifest::Table;
+use crate::catalog::pin::protect_versions;
+use crate::edit::adopt;
+use crate::store::storage::guarded;
+use crate::{Edit, Error, Result};
+
+const MAX_TAG_BYTES: usize = 128;
+
+/// The outcome of [`Edit::tag`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct GroupTag {
+    pub name: String,
+    /// The version that the tag names.
+    pub version: u64,
+}
+
+impl GroupTag {
+    /// The schema of [`Self::table`].
+    pub fn schema() -> SchemaRef {
+        columns(&[]).schema()
+    }
+
+    /// The tag as one row.
+    pub fn table(&self) -> Result<RecordBatch> {
+        columns(std::slice::from_ref(self)).batch()
+    }
+}
+
+fn columns(rows: &[GroupTag]) -> Columns<'_, GroupTag> {
+    Columns::of(rows)
+        .unsigned("group_version", |row| Some(row.version))
+        .text("tag", |row| Some(&row.name))
+}
+
+impl Edit {
+    /// Instead of committing, names `version`, or the latest, for good. A tagged version never
+    /// expires. This writes no new version; the message is kept with the tag.
+    pub async fn tag(self, name: &str, version: Option<u64>) -> Result<GroupTag> {
+        if !is_valid(name) {
+            return Err(Error::invalid(
+                format!("the tag '{name}'"),
+                "is not a valid name",
+                format!("use up to {MAX_TAG_BYTES} ASCII letters, digits, '-', '_' and inner dots"),
+            ));
+        }
+        let group = self.open().boxed().await?;
+        let version = version.unwrap_or(group.version());
+        let table = group.table().at_version(version).boxed().await?;
+        adopt(&group).boxed().await?;
+
+        let tags = table.dataset()?.tags();
+        match guarded(tags.create(name, version).boxed()).await {
+            Ok(()) => {
+                if let Some(message) = self.given_message() {
+                    let metadata = HashMap::from([("message".to_string(), message.to_string())]);
+                    guarded(tags.replace_metadata(name, metadata).boxed()).await?;
+                }
+            }
+            Err(Error::Lance(error)) if matches!(*error, lance::Error::RefConflict { .. }) => {
+                let taken = tagged_version(&table, name).await?;
+                if taken != version {
+                    return Err(Error::AlreadyExists {
+                        object: format!("tag '{name}' in group '{}'", group.name()),
+                        remedy: format!("it names version {taken}, so choose another name"),
+                    });
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        // The version may have expired already.
+        protect_versions(&group, vec![version], false).boxed().await?;
+        Ok(GroupTag { name: name.to_string(), version })
+    }
+}
+
+/// The version that `name` stands for.
+pub(crate) async fn tagged_version(table: &Table, name: &str) -> Result<u64> {
+    if check_valid_tag(name).is_ok()
+        && let Some(tag) = table.storage.tag(&table.location(), name).await?
+        && tag.branch.is_none()
+    {
+        return Ok(tag.version);
+    }
+    let existing = all(&table.latest().await?).await?.into_iter().map(|(name, _)| name);
+    Err(Error::not_found("tag", name, format!("group '{}'", table.folder), existing))
+}
+
+/// Every tag with its version, by name.
+pub(super) async fn all(table: &Table) -> Result<Vec<(String, u64)>> {
+    let tags = guarded(table.dataset()?.tags().list().boxed()).await?;
+    let on_main = tags.into_iter().filter(|(_, tag)| tag.branch.is_none());
+    let mut tags: Vec<_> = on_main.map(|(name, tag)| (name, tag.version)).collect();
+    tags.sort();
+    Ok(tags)
+}
+
+/// Lance accepts other letters too, and can then no longer list the table's tags.
+fn is_valid(name: &str) -> bool {
+    name.is_ascii() && name.len() <= MAX_TAG_BYTES && check_valid_tag(name).is_ok()
+}

@@ -1,0 +1,101 @@
+//! Keeps block summaries with a group, in its `_summaries` folder.
+//!
+//! A summary is a pure function of a pinned version and some of its columns, and only ever saves
+//! work. One that is missing, damaged or made for another pin is ignored.
+
+mod file;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use lance_temporal::summary::{Summary, SummaryBuilder};
+
+use crate::base::parallel::fold_in_parallel;
+use crate::plan::query;
+use crate::store::read::{EventColumns, Reader, pieces};
+use crate::{LanceGroup, Result};
+
+/// A member with at most this many rows is read whole in less time than a summary would save.
+pub(crate) const FEW_ROWS: u64 = 1 << 14;
+/// Zones summarized in one step.
+const ZONES_PER_READ: u64 = 16;
+
+/// The stored summaries of a member's fragments, if there are any.
+pub(crate) async fn load(
+    group: &LanceGroup,
+    reader: &Reader,
+    columns: &EventColumns,
+) -> Option<Vec<Summary>> {
+    if reader.rows() <= FEW_ROWS {
+        return None;
+    }
+    let parts = file::read(group, reader.dataset(), columns).await?;
+    let summaries: Vec<Summary> = parts.into_iter().map(|(_, summary)| summary).collect();
+    let rows = (0..reader.dataset().fragments().len()).map(|index| reader.fragment_rows(index));
+    let fits = summaries.iter().map(|s| u64::from(s.rows())).eq(rows.map(|r| r.end - r.start));
+    fits.then_some(summaries)
+}
+
+/// Summarizes each fragment, except those whose summary is in `known`, by their index.
+pub(crate) async fn compute(
+    reader: &Arc<Reader>,
+    columns: &EventColumns,
+    zone_rows: u32,
+    known: Vec<(usize, Summary)>,
+    workers: usize,
+) -> Result<Vec<Summary>> {
+    let mut missing = vec![true; reader.dataset().fragments().len()];
+    known.iter().for_each(|(index, _)| missing[*index] = false);
+    let missing: Vec<usize> = (0..missing.len()).filter(|&index| missing[index]).collect();
+    let (count, job) = (missing.len(), Arc::new((reader.clone(), columns.clone(), missing)));
+    let summarize = move |mut done: Vec<(usize, Summary)>, task: usize| {
+        let job = job.clone();
+        async move {
+            let (reader, columns, missing) = &*job;
+            let mut builder = SummaryBuilder::new(zone_rows);
+            let step = u64::from(zone_rows) * ZONES_PER_READ;
+            for rows in pieces(reader.fragment_rows(missing[task]), step) {
+                builder.push(&reader.read_events(columns, &[rows], true).await?)?;
+                tokio::task::yield_now().await;
+            }
+            done.push((missing[task], builder.finish()));
+            Ok(done)
+        }
+        .boxed()
+    };
+    let computed = fold_in_parallel(count, workers, Vec::new, summarize).await?;
+    let mut all: Vec<_> = computed.into_iter().flatten().chain(known).collect();
+    all.sort_unstable_by_key(|(index, _)| *index);
+    Ok(all.into_iter().map(|(_, summary)| summary).collect())
+}
+
+/// Stores the summaries that `group`, which is about to be committed, needs and `previous` did
+/// not. A failure costs only speed, so it does not stop the commit.
+pub(crate) async fn refresh(group: &LanceGroup, previous: Option<&LanceGroup>) {
+    for (reader, columns) in query::changed_sides(group, previous).await {
+        if reader.rows() > FEW_ROWS && load(group, &reader, &columns).await.is_none() {
+            _ = store(group, previous, &reader, &columns).await;
+        }
+    }
+}
+
+async fn store(
+    group: &LanceGroup,
+    previous: Option<&LanceGroup>,
+    reader: &Arc<Reader>,
+    columns: &EventColumns,
+) -> Result<()> {
+    let mut earlier = HashMap::new();
+    if let Some(previous) = previous
+        && let Ok(dataset) = previous.dataset(reader.name()).await
+    {
+        earlier.extend(file::read(group, &dataset, columns).await.unwrap_or_default());
+    }
+    let fragments = reader.dataset().fragments().iter().enumerate();
+    let known =
+        fragments.filter_map(|(index, f)| Some((index, earlier.remove(&file::signature(f))?)));
+    let (known, workers) = (known.collect(), group.context().resources.threads);
+    let summaries = compute(reader, columns, SummaryBuilder::ZONE_ROWS, known, workers).await?;
+    file::write(group, reader.dataset(), columns, &summaries).await
+}

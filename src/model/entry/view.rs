@@ -1,0 +1,177 @@
+//! Views: a base member, widened by the members that it includes.
+
+use super::relationship::JoinState;
+use super::stored::{Json, check_all_read, from_json, to_json, write_options};
+use super::{check_name, check_type, describe, optional, present, with_join_options};
+use crate::base::options::{JoinOptions, ResampleOptions, Value, WindowOptions};
+use crate::{Error, Result};
+
+const OWN_OPTIONS: &[&str] = &[
+    "type",
+    "base",
+    "include",
+    "relationship",
+    "relationships",
+    "description",
+    "time",
+    "every",
+    "rate",
+    "method",
+    "origin",
+    "start",
+    "stop",
+    "before",
+    "after",
+    "closed",
+    "aggregates",
+];
+
+/// A stored query over members.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct View {
+    pub name: String,
+    pub description: Option<String>,
+    /// The stored `type`: one of [`View::TYPES`], or a type that another tool defines.
+    pub kind: String,
+    pub base: String,
+    pub include: Vec<String>,
+    /// The relationships that are named. For other members the only fitting one is used.
+    pub relationships: Vec<String>,
+    /// Overrides of the relationships' options.
+    pub options: JoinOptions,
+    /// The grid of a resampling. What it shares with a join, such as `by`, is in `options`.
+    pub(crate) resample: Box<ResampleOptions>,
+    pub(crate) window: Box<WindowOptions>,
+    pub materialized_uri: Option<String>,
+    pub materialized_version: Option<u64>,
+    pub(crate) unknown_options: Json,
+    pub(crate) state: JoinState,
+}
+
+impl View {
+    /// Each included member is joined to the base by a relationship.
+    pub const TEMPORAL_ALIGN: &str = "temporal_align";
+    /// The base on a regular grid of times.
+    pub const TEMPORAL_RESAMPLE: &str = "temporal_resample";
+    /// The one included member, aggregated in a window around each base row.
+    pub const TEMPORAL_WINDOW: &str = "temporal_window";
+    /// The types that this release knows.
+    pub const TYPES: &[&str] =
+        &[Self::TEMPORAL_ALIGN, Self::TEMPORAL_RESAMPLE, Self::TEMPORAL_WINDOW];
+    /// The name of every option, those of [`JoinOptions`] included.
+    pub const NAMES: &[&str] =
+        &with_join_options::<{ OWN_OPTIONS.len() + JoinOptions::NAMES.len() }>(OWN_OPTIONS);
+
+    /// An aligned view that still needs `base`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), kind: Self::TEMPORAL_ALIGN.into(), ..Self::default() }
+    }
+
+    /// A view that aligns the members in `include` with `base`.
+    pub fn aligning(name: &str, base: &str, include: &[&str]) -> Self {
+        let include = include.iter().map(ToString::to_string).collect();
+        Self { base: base.into(), include, ..Self::new(name) }
+    }
+
+    /// Sets the option called `name`. `relationship` and `relationships` add to one list.
+    pub fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        let text = || optional(name, value, Value::text);
+        let texts = || optional(name, value, Value::texts).map(Option::unwrap_or_default);
+        match name {
+            "type" => self.kind = text()?.unwrap_or_else(|| Self::TEMPORAL_ALIGN.into()),
+            "base" => self.base = text()?.unwrap_or_default(),
+            "include" => self.include = texts()?,
+            "relationship" | "relationships" => {
+                let mut added = texts()?;
+                added.retain(|name| !self.relationships.contains(name));
+                self.relationships.extend(added);
+            }
+            "description" => self.description = text()?,
+            _ if JoinOptions::NAMES.contains(&name) => self.options.set(name, value)?,
+            _ if ResampleOptions::NAMES.contains(&name) => self.resample.set(name, value)?,
+            _ if WindowOptions::NAMES.contains(&name) => self.window.set(name, value)?,
+            _ => return Err(Error::not_found("option", name, "a view", Self::NAMES)),
+        }
+        Ok(())
+    }
+
+    /// This view with `name` set to `value`.
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Result<Self> {
+        self.set(name, &value.into())?;
+        Ok(self)
+    }
+
+    /// Fails if the row carries options that this release cannot read.
+    pub fn check_usable(&self) -> Result<()> {
+        check_all_read("view", &self.name, &self.unknown_options)
+    }
+
+    /// The options of a resampling and of a window that are set.
+    fn operator_values(&self) -> Vec<(&'static str, Value)> {
+        [self.resample.values(), self.window.values()].concat()
+    }
+
+    /// All options, as the manifest holds them.
+    pub(crate) fn stored_options(&self) -> Json {
+        let mut stored = write_options(&self.options, &self.unknown_options);
+        stored.extend(
+            self.operator_values().iter().map(|(name, it)| (name.to_string(), to_json(it))),
+        );
+        stored
+    }
+
+    /// This view, after reading those of its unknown options that its type gives a meaning.
+    pub(crate) fn with_operator_options(mut self) -> Self {
+        self.unknown_options.retain(|name, value| match self.kind.as_str() {
+            Self::TEMPORAL_RESAMPLE => self.resample.set(name, &from_json(value)).is_err(),
+            Self::TEMPORAL_WINDOW => self.window.set(name, &from_json(value)).is_err(),
+            _ => true,
+        });
+        self
+    }
+
+    /// The base, then the included members.
+    pub(crate) fn member_names(&self) -> impl Iterator<Item = &str> {
+        let names = std::iter::once(&self.base).chain(&self.include);
+        names.map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// The named relationship, if there is exactly one.
+    pub(crate) fn sole_relationship(&self) -> Option<&str> {
+        match self.relationships.as_slice() {
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+
+    /// Whether this release knows both the type and all options.
+    pub(crate) fn is_understood(&self) -> bool {
+        Self::TYPES.contains(&self.kind.as_str()) && self.unknown_options.is_empty()
+    }
+
+    /// Fails if the definition is incomplete, whatever the group holds.
+    pub(crate) fn check_complete(&self) -> Result<()> {
+        check_name("view", &self.name)?;
+        check_type(&self.kind, Self::TYPES)?;
+        if self.base.is_empty() {
+            let object = format!("view '{}'", self.name);
+            return Err(Error::invalid(object, "has no base", "name a member in 'base'"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn definition(&self) -> Vec<(&'static str, Value)> {
+        let several = self.relationships.len() > 1;
+        let mut pairs = present([
+            ("type", Some(self.kind.as_str().into())),
+            ("base", Some(self.base.as_str().into())),
+            ("include", Some(self.include.clone().into())),
+            ("relationship", self.sole_relationship().map(Value::from)),
+            ("relationships", several.then(|| self.relationships.clone().into())),
+        ]);
+        pairs.extend(self.options.values());
+        pairs.extend(self.operator_values());
+        pairs.extend(present([describe(&self.description)]));
+        pairs
+    }
+}

@@ -1,0 +1,6 @@
+//! Storage and credentials, and reading and writing Lance's files.
+
+pub(crate) mod credentials;
+pub(crate) mod read;
+pub(crate) mod storage;
+pub(crate) mod write;
