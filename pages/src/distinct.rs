@@ -40,11 +40,6 @@ impl Distinct {
         Self { slots: vec![FREE; 1 << 10], tags: Vec::new(), bytes: Vec::new(), offsets: vec![0] }
     }
 
-    /// The bytes that [`Self::into_parts`] would give.
-    pub fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.offsets[..])
-    }
-
     /// The values one after the other, and where each starts and the last one ends.
     pub fn into_parts(self) -> (Vec<u8>, Vec<i32>) {
         (self.bytes, self.offsets)

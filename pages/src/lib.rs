@@ -1,6 +1,5 @@
 //! Decodes the plainest pages of Lance files (formats 2.1 and 2.2), which hold most sensor data:
-//! numbers, vectors and text without NULLs. [`encode`] writes such pages, also with NULLs. Every
-//! other page is left to Lance. No I/O.
+//! numbers, vectors and text without NULLs. Every other page is left to Lance. No I/O.
 //!
 //! Such a page is a row of *mini-blocks* of about a thousand values. Lance's general decoder
 //! allocates several buffers for each and copies its values twice, which was half of a join's time.
@@ -16,7 +15,6 @@
 
 mod dictionary;
 mod distinct;
-mod encode;
 mod numbers;
 mod text;
 
@@ -29,8 +27,6 @@ use lance_encoding::decoder::{PageEncoding, PageInfo};
 use lance_encoding::format::metadata::compressive_encoding::Compression;
 use lance_encoding::format::metadata::page_layout::Layout;
 use lance_encoding::format::metadata::{CompressiveEncoding, MiniBlockLayout, RepDefLayer};
-
-pub use encode::{Encoded, encode};
 
 /// The header and the payloads of a mini-block each start at a multiple of this.
 const ALIGNMENT: usize = 8;

@@ -6,10 +6,12 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use lance::Dataset;
 use lance::dataset::CommitBuilder;
+use lance::dataset::transaction::TransactionBuilder;
 
+use super::plan_rows;
 use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::store::storage::{Storage, guarded};
-use crate::store::write::{Source, stage};
+use crate::store::write::{Onto, Source, stage};
 use crate::{Error, Plan, Resources, Result, ResultExt, UnionPlan, WriteMode};
 
 impl Plan {
@@ -25,7 +27,7 @@ impl Plan {
         projection: &'a [usize],
         resources: Resources,
     ) -> BoxFuture<'a, Result<Dataset>> {
-        let source = Source::of(self, projection, resources).boxed();
+        let source = plan_rows::of(self, projection, resources).boxed();
         export(source, self.group().storage().uncached(), uri, mode).boxed()
     }
 }
@@ -72,7 +74,13 @@ async fn export(
     }
     let source = source.await?;
     let written = async {
-        let transaction = stage(source, &storage, &location, latest.clone(), mode, None).await?;
+        let onto = match latest.clone() {
+            Some(latest) if mode == WriteMode::Append => Onto::Append(latest),
+            latest => Onto::Overwrite { latest, format: None },
+        };
+        let operation = stage(source, &storage, &location, onto).await?.operation();
+        let version = latest.as_ref().map_or(0, |latest| latest.version_id());
+        let transaction = TransactionBuilder::new(version, operation).build();
         let uri = location.to_string();
         let commit = match latest {
             Some(latest) => CommitBuilder::new(latest),

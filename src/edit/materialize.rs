@@ -7,9 +7,12 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use lance::Dataset;
+use lance_file::version::LanceFileVersion;
 
 use super::commit::{MAX_ATTEMPTS, back_off, contended};
+use super::copy_target::Target;
 use super::draft::Draft;
+use super::plan_rows;
 use super::write::commit_with;
 use crate::catalog::pin;
 use crate::edit::verify;
@@ -17,8 +20,8 @@ use crate::model::entry::Entry;
 use crate::model::lineage::Lineage;
 use crate::model::stored_copy::Freshness;
 use crate::plan::query;
-use crate::store::write::{Source, Target, stage};
-use crate::{Edit, LanceGroup, Member, Resources, Result, ResultExt, View, WriteMode};
+use crate::store::write::{Onto, stage};
+use crate::{Edit, LanceGroup, Member, Resources, Result, ResultExt, View};
 
 pub(super) struct Materialization {
     view: String,
@@ -88,10 +91,11 @@ impl Materialization {
         let plan = query::plan_live(group, view, None).boxed().await?;
         let latest = target.claim().boxed().await?;
         let all: Vec<usize> = (0..plan.schema().fields().len()).collect();
-        let source = Source::of(&plan, &all, self.resources).await?;
-        let format = Some(source.quickest_format());
-        let staged = stage(source, storage, location, latest, WriteMode::Overwrite, format);
-        let operation = staged.boxed().await?.operation;
+        let source = plan_rows::of(&plan, &all, self.resources).await?;
+        // Blobs and some nested types need this format, whichever the last copy had.
+        let format = Some(LanceFileVersion::V2_2);
+        let staged = stage(source, storage, location, Onto::Overwrite { latest, format });
+        let operation = staged.boxed().await?.operation();
         for attempt in 0..MAX_ATTEMPTS {
             // Someone may have written there while the rows were.
             let (latest, properties) = (target.claim().boxed().await?, target.properties(lineage)?);

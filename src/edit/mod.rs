@@ -7,10 +7,12 @@
 mod apply;
 mod column_uses;
 mod commit;
+mod copy_target;
 mod draft;
 mod export;
 pub(crate) mod history;
 mod materialize;
+mod plan_rows;
 mod rebind;
 mod rows;
 mod validate;

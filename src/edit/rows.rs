@@ -9,7 +9,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
-use crate::{Error, Result, Tally};
+use crate::{Error, Result};
 
 pub(super) struct Rows {
     source: Box<dyn RecordBatchReader + Send>,
@@ -17,7 +17,6 @@ pub(super) struct Rows {
     /// When appending: for each of the member's columns, its position in the source.
     positions: Option<Vec<usize>>,
     failure: Failure,
-    written: Tally,
 }
 
 /// Where [`Rows`] leaves its error.
@@ -32,13 +31,7 @@ impl Failure {
 
 impl Rows {
     pub fn new(source: Box<dyn RecordBatchReader + Send>) -> Self {
-        let (failure, written) = Default::default();
-        Self { schema: source.schema(), source, positions: None, failure, written }
-    }
-
-    /// These rows, each of which adds to `written` as it is read.
-    pub fn counted(self, written: Tally) -> Self {
-        Self { written, ..self }
+        Self { schema: source.schema(), source, positions: None, failure: Failure::default() }
     }
 
     /// The rows with the order and types of `member`'s columns. The names must be the same, and
@@ -90,7 +83,6 @@ impl Rows {
             }
             Err(other) => return Err(other.into()),
         };
-        self.written.add(batch.as_ref().map_or(0, RecordBatch::num_rows));
         let (Some(batch), Some(positions)) = (&batch, &self.positions) else { return Ok(batch) };
         let columns = positions.iter().zip(self.schema.fields());
         let columns = columns.map(|(at, field)| convert(batch.column(*at), field));

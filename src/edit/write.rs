@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::RecordBatchReader;
 use futures::FutureExt;
 use lance::Dataset;
+use lance::dataset::CommitBuilder;
 use lance::dataset::transaction::{Operation, TransactionBuilder};
-use lance::dataset::{CommitBuilder, InsertBuilder, WriteParams};
 use lance_core::datatypes::Schema;
 use lance_file::version::LanceFileVersion;
 use lance_table::format::Fragment;
@@ -22,6 +22,7 @@ use super::rows::Rows;
 use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::edit::history;
 use crate::store::storage::{self, Storage, destination, guarded};
+use crate::store::write::{self, Onto, Source};
 use crate::{Error, LanceGroup, Member, Result, ResultExt};
 
 /// The transaction property that marks the member versions that we write.
@@ -235,33 +236,15 @@ async fn stage(
     latest: &Option<Arc<Dataset>>,
     base: &Option<Arc<Dataset>>,
 ) -> Result<Staged> {
-    let uri = location.to_string();
-    let (rows, mode) = match base {
-        Some(base) => {
-            (Rows::fitted(rows, &base.schema().into())?, lance::dataset::WriteMode::Append)
-        }
-        None => (Rows::new(rows), lance::dataset::WriteMode::Overwrite),
+    let (rows, onto) = match base {
+        Some(base) => (Rows::fitted(rows, &base.schema().into())?, Onto::Append(base.clone())),
+        None => (Rows::new(rows), Onto::Overwrite { latest: latest.clone(), format: None }),
     };
-    let params = WriteParams { mode, ..storage.write_params(location)? };
-    let insert = InsertBuilder::new(destination(&uri, base.clone().or(latest.clone())));
     let failure = rows.failure();
-    let rows: Box<dyn RecordBatchReader + Send> =
-        Box::new(rows.counted(storage.context.written.clone()));
-    let written =
-        guarded(insert.with_params(&params).execute_uncommitted_stream(rows).boxed()).await;
-    // Lance buries the source's own error under several of its own.
+    let written = write::stage(Source::of_reader(Box::new(rows)), storage, location, onto).await;
     failure.check()?;
-    let (schema, mut fragments) = match (written?.operation, base) {
-        (Operation::Append { fragments }, Some(base)) => (base.schema().clone(), fragments),
-        (Operation::Overwrite { schema, fragments, .. }, _) => (schema, fragments),
-        (other, _) => return Err(Error::Internal(format!("a write became a {}", other.name()))),
-    };
-    let (store, root) = storage.store(location).await?;
-    let data = latest.as_ref().map_or_else(|| root.join("data"), |latest| latest.data_dir());
-    storage::check_written(&store, &data, &fragments).await?;
-    // Lance numbers at commit the fragments whose id is 0.
-    fragments.iter_mut().for_each(|fragment| fragment.id = 0);
-    Ok(Staged { location: location.clone(), schema, fragments })
+    let written = written?;
+    Ok(Staged { location: location.clone(), schema: written.schema, fragments: written.fragments })
 }
 
 /// Commits `operation` right after `latest`. `None` if another writer came in between.

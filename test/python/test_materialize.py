@@ -184,16 +184,11 @@ def test_a_query_that_fails_part_way_records_nothing(group):
     assert (group.version(), lance.dataset(group.path / "both.lance").version) == (3, 1)
 
 
-def test_a_copy_changes_its_file_format_with_its_columns(group):
+def test_a_copy_follows_its_columns_to_blobs_and_back(group):
     plain = {"timestamp": [9, 19], "x": [1, 2]}
     image = {"image": lance.blob_array([b"a", b"b"])}
     empty = pa.table(plain).slice(0, 0)
-    for columns, version in [
-        (plain, "2.1"),
-        (plain | image, "2.2"),
-        (plain, "2.1"),
-        (empty, "2.1"),
-    ]:
+    for columns in [plain, plain | image, plain, empty]:
         shutil.rmtree(group.path / "imu.lance")
         lance.write_dataset(pa.table(columns), group.path / "imu.lance")
         group.call("repin", rebind=True)
@@ -201,7 +196,7 @@ def test_a_copy_changes_its_file_format_with_its_columns(group):
         group.call("materialize", "both")
         copy = lance.dataset(group.path / "both.lance")
         copy.validate()
-        assert (copy.data_storage_version, group.call("view", "both")) == (version, live)
+        assert (copy.data_storage_version, group.call("view", "both")) == ("2.2", live)
         assert not copy.schema.field("imu_x").metadata
 
 

@@ -5,6 +5,5 @@ mod edit;
 mod fixtures;
 mod join;
 mod materialize;
-mod pages;
 mod spec;
 mod summary;

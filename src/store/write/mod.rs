@@ -1,9 +1,8 @@
-//! Writes rows as the files of a Lance dataset.
+//! The one way in which rows become the data files of a Lance dataset. Lance encodes them all.
 
-mod flat;
+mod blobs;
+mod source;
 mod stage;
-mod target;
-mod types;
 
-pub(crate) use stage::{Source, stage};
-pub(crate) use target::Target;
+pub(crate) use source::Source;
+pub(crate) use stage::{Onto, stage};

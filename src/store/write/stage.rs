@@ -1,201 +1,179 @@
-//! Streams a plan's rows into data files.
+//! Has Lance write the data files of a version that is not committed yet.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::stream::BoxStream;
+use futures::future::join_all;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::Dataset;
-use lance::dataset::transaction::{Operation, Transaction};
-use lance::dataset::{InsertBuilder, WriteParams};
-use lance_encoding::encoder::EncodingOptions;
+use lance::dataset::transaction::Operation;
+use lance::dataset::{InsertBuilder, WriteMode, WriteParams};
+use lance_core::datatypes::Schema;
 use lance_file::version::LanceFileVersion;
-use lance_file::writer::FileWriterOptions;
 use lance_table::format::Fragment;
+use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 
-use super::flat::{FlatFiles, Rows};
-use super::types::{hinted, relabelled, remove_hints, stored_schema};
+use super::source::{Batches, Source};
 use crate::base::location::Location;
 use crate::store::storage::{Storage, check_written, destination, guarded};
-use crate::{Error, Plan, Resources, Result, Tally, WriteMode};
+use crate::{Error, Result, Tally};
 
-/// Fewer base rows are not worth a data file of their own.
-const FEWEST_PART_ROWS: u64 = 1 << 17;
-/// Pages of this size are encoded within a core's cache. In an object store, where each page
-/// costs its readers a request, they have Lance's own size.
-const LOCAL_PAGE_BYTES: u64 = 512 << 10;
+/// The next rows are made while earlier ones are encoded.
 const BATCHES_AHEAD: usize = 2;
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
-
-/// Rows to be written.
-pub(crate) struct Source {
-    /// The types that they are stored in.
-    pub(super) schema: SchemaRef,
-    /// Consecutive shares of them, at least one, which are written at the same time.
-    pub(super) parts: Vec<Batches>,
+/// What the files are written for.
+pub(crate) enum Onto {
+    /// To follow the rows of this version, with its columns and its file format.
+    Append(Arc<Dataset>),
+    /// To be the only rows of the version after `latest`, or of a new dataset. Without a `format`
+    /// they have that of `latest`, or else Lance's default.
+    Overwrite { latest: Option<Arc<Dataset>>, format: Option<LanceFileVersion> },
 }
 
-impl Source {
-    pub async fn of(plan: &Plan, projection: &[usize], resources: Resources) -> Result<Self> {
-        let schema = Arc::new(stored_schema(plan).project(projection)?);
-        let whole = plan.execute(projection, resources).await?;
-        let count = resources.threads.min((plan.row_estimate() / FEWEST_PART_ROWS) as usize);
-        if count < 2 || !whole.is_in_step().await? {
-            return Ok(Self { schema, parts: vec![whole.cursor().into_stream()] });
-        }
-        let share = Resources { threads: 1, memory_limit: resources.memory_limit / count as u64 };
-        let mut parts = Vec::new();
-        for rows in plan.split(count) {
-            parts.push(plan.within(&rows).execute(projection, share).await?.cursor().into_stream());
-        }
-        Ok(Self { schema, parts })
-    }
+/// Data files that no version lists yet.
+pub(crate) struct Staged {
+    /// The columns, with the field ids that the files have.
+    pub schema: Schema,
+    /// In the order of their rows. Each has the id 0, which Lance replaces when it commits them.
+    pub fragments: Vec<Fragment>,
+    appends: bool,
+}
 
-    /// The file format that writes these rows fastest: 2.1 for the types that [`FlatFiles`] takes.
-    /// Blobs and some nested types need 2.2.
-    pub fn quickest_format(&self) -> LanceFileVersion {
-        let is_plain = |field: &FieldRef| match field.data_type() {
-            DataType::Boolean | DataType::Utf8 => true,
-            DataType::FixedSizeList(item, _) => item.data_type().is_primitive(),
-            other => other.is_primitive(),
-        };
-        match self.schema.fields().iter().all(is_plain) {
-            true => LanceFileVersion::V2_1,
-            false => LanceFileVersion::V2_2,
+impl Staged {
+    /// The operation that commits the files as they were meant.
+    pub fn operation(&self) -> Operation {
+        let fragments = self.fragments.clone();
+        if self.appends {
+            return Operation::Append { fragments };
         }
+        let schema = self.schema.clone();
+        Operation::Overwrite { fragments, schema, config_upsert_values: None, initial_bases: None }
     }
 }
 
-/// Writes the data files, and gives the transaction that would add them to `latest` or replace it.
-/// Without a `format` they have that of `latest`, or else Lance's default.
+/// Writes the rows of `source` as data files of the dataset at `location`, and counts them in the
+/// context's tally.
+///
+/// If the source fails, its own error is returned. Then, and if this future is dropped before the
+/// last row, Lance removes the files again.
 pub(crate) async fn stage(
     source: Source,
     storage: &Storage,
     location: &Location,
-    latest: Option<Arc<Dataset>>,
-    mode: WriteMode,
-    format: Option<LanceFileVersion>,
-) -> Result<Transaction> {
-    let mode = match (mode, &latest) {
-        (_, None) => lance::dataset::WriteMode::Create,
-        (WriteMode::Append, _) => lance::dataset::WriteMode::Append,
-        _ => lance::dataset::WriteMode::Overwrite,
-    };
-    let is_append = matches!(mode, lance::dataset::WriteMode::Append);
-    let is_flat = format == Some(LanceFileVersion::V2_1) && FlatFiles::suit(&source.schema);
-    let schema = if is_append || is_flat { source.schema.clone() } else { hinted(&source.schema) };
-    let page_bytes = match location {
-        Location::Local(_) => LOCAL_PAGE_BYTES,
-        _ => EncodingOptions::default().cache_bytes_per_column,
-    };
-    let options = FileWriterOptions {
-        data_cache_bytes: Some(page_bytes * schema.fields().len() as u64),
-        ..FileWriterOptions::default()
-    };
-    let params = WriteParams {
-        mode,
-        data_storage_version: format,
-        file_writer_options: Some(options),
-        ..storage.write_params(location)?
+    onto: Onto,
+) -> Result<Staged> {
+    let (mode, dataset, format) = match onto {
+        Onto::Append(base) => (WriteMode::Append, Some(base), None),
+        Onto::Overwrite { latest, format } => (WriteMode::Overwrite, latest, format),
     };
     let (store, root) = storage.store(location).await?;
-    let folder = root.join("data");
-    let flat =
-        is_flat.then(|| FlatFiles { store: store.clone(), folder: folder.clone(), page_bytes });
-    let (uri, written) = (location.to_string(), storage.context.written.clone());
-    let writer = Arc::new(Writer { uri, latest, params, schema, flat, written });
+    let folder = dataset.as_ref().map_or_else(|| root.join("data"), |it| it.data_dir());
+    let writer = Arc::new(Writer {
+        uri: location.to_string(),
+        dataset,
+        params: WriteParams {
+            mode,
+            data_storage_version: format,
+            ..storage.write_params(location)?
+        },
+        schema: source.schema,
+    });
 
-    // Dropping the set stops all of them.
-    let (mut tasks, mut done) = (JoinSet::new(), Vec::new());
-    for (number, part) in source.parts.into_iter().enumerate() {
-        let writer = writer.clone();
-        tasks.spawn(async move { Result::<_>::Ok((number, writer.write(part).boxed().await?)) });
+    // The writers outlive this future, so that they can clean up.
+    let (senders, receivers): (Vec<_>, Vec<_>) =
+        source.parts.iter().map(|_| channel(BATCHES_AHEAD)).unzip();
+    let start = |rows| tokio::spawn(writer.clone().write(rows).boxed());
+    let writers: Vec<_> = receivers.into_iter().map(start).collect();
+    let mut failure = feed(source.parts, senders, storage.context.written.clone()).await.err();
+    let mut parts = Vec::new();
+    for outcome in join_all(writers).await {
+        match outcome.map_err(Error::from).and_then(|written| written) {
+            Ok(part) => parts.push(part),
+            // One failure stops all the others, which have nothing to add to it.
+            Err(error) if matches!(failure, None | Some(Error::Cancelled)) => failure = Some(error),
+            Err(_) => {}
+        }
     }
-    while let Some(outcome) = tasks.join_next().await {
-        done.push(outcome??);
-    }
-    done.sort_unstable_by_key(|(number, _)| *number);
+    failure.map_or(Ok(()), Err)?;
 
-    let mut fragments = Vec::new();
-    for (_, transaction) in &mut done {
-        fragments.append(fragments_of(transaction)?);
-    }
-    check_written(&store, &folder, &fragments).await?;
-    // Lance numbers at commit the fragments whose id is 0.
-    fragments.iter_mut().for_each(|fragment| fragment.id = 0);
-    let (_, mut transaction) = done.swap_remove(0);
-    *fragments_of(&mut transaction)? = fragments;
-    if let Operation::Overwrite { schema, .. } = &mut transaction.operation {
-        remove_hints(schema, &source.schema);
-    }
-    Ok(transaction)
+    let whole = parts.into_iter().reduce(|mut whole: Staged, part| {
+        whole.fragments.extend(part.fragments);
+        whole
+    });
+    let mut whole = whole.ok_or_else(|| Error::Internal("a write has no parts".into()))?;
+    check_written(&store, &folder, &whole.fragments).await?;
+    whole.fragments.iter_mut().for_each(|fragment| fragment.id = 0);
+    Ok(whole)
 }
 
-fn fragments_of(transaction: &mut Transaction) -> Result<&mut Vec<Fragment>> {
-    match &mut transaction.operation {
-        Operation::Append { fragments } | Operation::Overwrite { fragments, .. } => Ok(fragments),
-        other => Err(Error::Internal(format!("a write became a {}", other.name()))),
+/// Sends each part to its writer. Only when all parts are whole does each get `None`, its end.
+async fn feed(
+    parts: Vec<Batches>,
+    writers: Vec<Sender<Option<RecordBatch>>>,
+    written: Tally,
+) -> Result<()> {
+    // Dropping the set stops all of them.
+    let mut tasks = JoinSet::new();
+    for (mut part, writer) in parts.into_iter().zip(writers.clone()) {
+        let written = written.clone();
+        tasks.spawn(async move {
+            while let Some(batch) = part.try_next().await? {
+                written.add(batch.num_rows());
+                writer.send(Some(batch)).await.map_err(|_| Error::Cancelled)?;
+            }
+            Result::<_>::Ok(())
+        });
     }
+    while let Some(outcome) = tasks.join_next().await {
+        outcome??;
+    }
+    for writer in writers {
+        writer.send(None).await.map_err(|_| Error::Cancelled)?;
+    }
+    Ok(())
 }
 
 struct Writer {
     uri: String,
-    latest: Option<Arc<Dataset>>,
+    dataset: Option<Arc<Dataset>>,
     params: WriteParams,
     schema: SchemaRef,
-    flat: Option<FlatFiles>,
-    written: Tally,
 }
 
 impl Writer {
-    async fn write(&self, mut batches: Batches) -> Result<Transaction> {
-        // The next rows are joined while these are encoded. Dropping the set stops that.
-        let (sender, mut receiver) = tokio::sync::mpsc::channel(BATCHES_AHEAD);
-        let (mut producer, schema, written) =
-            (JoinSet::new(), self.schema.clone(), self.written.clone());
-        producer.spawn(async move {
-            while let Some(batch) = batches.try_next().await? {
-                if sender.send(relabelled(&batch, &schema)?).await.is_err() {
-                    break;
-                }
-                written.add(batch.num_rows());
-            }
-            Result::<_>::Ok(())
+    /// Writes one part. Rows that stop without their end give [`Error::Cancelled`].
+    async fn write(self: Arc<Self>, mut rows: Receiver<Option<RecordBatch>>) -> Result<Staged> {
+        let is_cut_short = Arc::new(AtomicBool::new(false));
+        let flag = is_cut_short.clone();
+        let rows = futures::stream::poll_fn(move |context| {
+            rows.poll_recv(context).map(|received| match received {
+                Some(batch) => batch.map(Ok),
+                None => (!flag.swap(true, Ordering::Relaxed))
+                    .then(|| Err(DataFusionError::Execution("the rows stopped".into()))),
+            })
         });
-        let rows = futures::stream::poll_fn(move |context| receiver.poll_recv(context)).boxed();
-        let transaction = match &self.flat {
-            None => self.insert(rows).await?,
-            Some(flat) => {
-                // A write of no rows checks the columns, and gives them their ids.
-                let mut transaction = self.insert(futures::stream::empty().boxed()).await?;
-                let Operation::Overwrite { schema, fragments, .. } = &mut transaction.operation
-                else {
-                    return Err(Error::Internal("flat files cannot be appended".into()));
-                };
-                *fragments = flat.write(schema, rows).boxed().await?;
-                transaction
-            }
-        };
-        // To the writer, a query that failed looks like one that ended.
-        while let Some(outcome) = producer.join_next().await {
-            outcome??;
-        }
-        Ok(transaction)
-    }
-
-    /// Has Lance write the data files.
-    async fn insert(&self, rows: Rows) -> Result<Transaction> {
-        let rows = rows.map(Ok::<_, DataFusionError>);
         let rows: SendableRecordBatchStream =
-            Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), rows));
-        let insert = InsertBuilder::new(destination(&self.uri, self.latest.clone()));
+            Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), rows.fuse()));
+        let insert = InsertBuilder::new(destination(&self.uri, self.dataset.clone()));
         let insert = insert.with_params(&self.params);
-        guarded(insert.execute_uncommitted_stream(rows).boxed()).await
+        let written = guarded(insert.execute_uncommitted_stream(rows).boxed()).await;
+        if is_cut_short.load(Ordering::Relaxed) {
+            return Err(Error::Cancelled);
+        }
+        match (written?.operation, &self.dataset) {
+            (Operation::Append { fragments }, Some(base)) => {
+                Ok(Staged { schema: base.schema().clone(), fragments, appends: true })
+            }
+            (Operation::Overwrite { schema, fragments, .. }, _) => {
+                Ok(Staged { schema, fragments, appends: false })
+            }
+            (other, _) => Err(Error::Internal(format!("a write became a {}", other.name()))),
+        }
     }
 }

@@ -1,54 +1,16 @@
-//! Gives a plan's columns the types that its members store them in.
+//! Turns the bytes that were read from blobs into blobs again.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, RecordBatch, StructArray, make_array, new_null_array};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use lance_arrow::BLOB_META_KEY;
-use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
-use lance_encoding::constants::RLE_THRESHOLD_META_KEY;
+use lance_core::datatypes::Field as LanceField;
 
-use crate::{Plan, Result};
-
-/// The plan's columns, with those marked as blobs that are blobs in their members.
-///
-/// Dictionary indices stay as wide as they are handed out. Lance joins the dictionaries of
-/// neighbouring batches, and writes a file that it cannot read if narrow indices overflow there.
-pub(super) fn stored_schema(plan: &Plan) -> Schema {
-    let schema = plan.schema();
-    let fields = schema.fields().iter().zip(plan.sources()).map(|(field, source)| match source {
-        Some(column) if column.has_blobs => {
-            with_blobs(field, column.field.data_type(), column.stored())
-        }
-        _ => field.clone(),
-    });
-    Schema::new(fields.collect::<Vec<_>>())
-}
-
-/// `schema` with a hint to the writer: it is to weigh run lengths only for a column that has runs.
-/// Otherwise it measures them for every page, which takes a tenth of a write.
-pub(super) fn hinted(schema: &Schema) -> SchemaRef {
-    let hint = |field: &FieldRef| {
-        let mut field = field.as_ref().clone();
-        if field.data_type().is_primitive() {
-            field.metadata_mut().entry(RLE_THRESHOLD_META_KEY.into()).or_insert("0.5".into());
-        }
-        field
-    };
-    Arc::new(Schema::new(schema.fields().iter().map(hint).collect::<Vec<_>>()))
-}
-
-/// Takes out of `written` what [`hinted`] added to `original`.
-pub(super) fn remove_hints(written: &mut LanceSchema, original: &Schema) {
-    for (field, original) in written.fields.iter_mut().zip(original.fields()) {
-        if !original.metadata().contains_key(RLE_THRESHOLD_META_KEY) {
-            field.metadata.remove(RLE_THRESHOLD_META_KEY);
-        }
-    }
-}
+use crate::Result;
 
 /// `field` holds values of type `source`, or lists of them, which a member has as `stored`.
-fn with_blobs(field: &FieldRef, source: &DataType, stored: &LanceField) -> FieldRef {
+pub(super) fn with_blobs(field: &FieldRef, source: &DataType, stored: &LanceField) -> FieldRef {
     let is_source = field.data_type() == source;
     if is_source && stored.is_blob_v2() {
         return Arc::new(Field::from(stored).with_name(field.name()).with_nullable(true));
