@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Access;
 use crate::base::location::redact;
-use crate::store::credentials;
 
 /// How storage is reached. Nothing in here is ever stored in a manifest or printed.
 #[derive(Clone, Default)]
@@ -40,20 +39,6 @@ impl Tally {
 
     pub(crate) fn add(&self, rows: usize) {
         self.0.fetch_add(rows as u64, Ordering::Relaxed);
-    }
-}
-
-impl Context {
-    /// Whether there is a namespace, here or in the environment.
-    pub fn has_namespace(&self) -> bool {
-        crate::catalog::namespace::Catalog::is_set(self)
-    }
-
-    /// This context with `options` in place of the storage options that mean the same. Keys are
-    /// replaced as a set, so that a session token does not outlive its key.
-    pub fn with_storage_options(mut self, options: HashMap<String, String>) -> Self {
-        credentials::overlay(&mut self.storage_options, options);
-        self
     }
 }
 

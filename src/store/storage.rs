@@ -16,8 +16,8 @@ use lance_table::format::Fragment;
 use object_store::path::Path;
 
 use crate::base::location::Location;
-use crate::catalog::namespace::Place;
 use crate::store::credentials::Keyring;
+use crate::store::namespace::Listed;
 use crate::{Context, Error, Result};
 
 /// The cap on each of Lance's two caches.
@@ -44,9 +44,9 @@ impl Storage {
         Self::for_group(context, None)
     }
 
-    /// Storage that also has what a catalog vended for the group at `place`.
-    pub fn for_group(context: &Context, place: Option<&Place>) -> Self {
-        let keyring = Arc::new(Keyring::new(context, place));
+    /// Storage that also has what a catalog vended for the group that it lists as `home`.
+    pub fn for_group(context: &Context, home: Option<Arc<Listed>>) -> Self {
+        let keyring = Arc::new(Keyring::new(context, home));
         let session = session_with(Arc::default());
         Self { context: context.clone(), keyring, session: Arc::new(session) }
     }

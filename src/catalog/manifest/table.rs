@@ -48,7 +48,8 @@ pub(crate) struct Table {
 impl Table {
     /// The table at `place`, which need not exist. Nothing is read.
     pub async fn locate(place: Place, context: &Context) -> Result<Self> {
-        let (storage, folder) = (Storage::for_group(context, Some(&place)), place.folder.clone());
+        let (storage, folder) =
+            (Storage::for_group(context, place.listed.clone()), place.folder.clone());
         let (store, path) = storage.store(&folder).await?;
         if folder.is_file() {
             let object = format!("'{folder}'");

@@ -1,22 +1,18 @@
 //! Groups by name, in a directory or REST namespace of `lance-namespace`.
 //!
 //! A catalog knows only namespaces and tables, so a group is entered as its manifest table.
-//! [`place`] resolves names, and [`catalog`] makes the calls. Nothing is cached between calls.
+//! [`place`] resolves names, and [`Catalog`] makes the calls. Nothing is cached between calls.
 
-mod catalog;
-mod connect;
 pub(crate) mod list;
 pub(crate) mod member;
-mod name;
 mod place;
 mod register;
 
 use futures::FutureExt;
 
-pub(crate) use catalog::{Catalog, Listed};
-pub(crate) use name::Name;
 pub(crate) use place::Place;
 
+pub(crate) use crate::store::namespace::{Catalog, Listed, Name};
 use crate::store::storage::concurrently;
 use crate::{Context, Result};
 

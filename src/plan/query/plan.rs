@@ -154,6 +154,10 @@ impl Bound {
     }
 }
 
+async fn open_reader(group: &LanceGroup, member: &str) -> Result<Arc<Reader>> {
+    Reader::open(member, group.dataset(member).await?, group.context().access.clone()).await
+}
+
 /// Opens a route's members, all at once, and binds its joins.
 pub(super) async fn bind_joins(
     group: &LanceGroup,
@@ -162,10 +166,10 @@ pub(super) async fn bind_joins(
     let rights = route.links.iter().map(|link| &link.relationship.right);
     let open = |name: &String| {
         let (group, name) = (group.clone(), name.clone());
-        spawned(async move { Reader::open(&group, &name).await }.boxed())
+        spawned(async move { open_reader(&group, &name).await }.boxed())
     };
     let opening: Vec<_> = rights.map(open).collect();
-    let base = Reader::open(group, &route.base).boxed().await?;
+    let base = open_reader(group, &route.base).boxed().await?;
     let readers = [vec![base], futures::future::try_join_all(opening).await?].concat();
     let joins = route.links.iter().zip(&readers[1..]);
     let joins =

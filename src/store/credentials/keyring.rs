@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::{KEY_ID, Options, SESSION_TOKEN, options_at};
 use crate::base::location::Location;
-use crate::catalog::namespace::{Catalog, Listed, Name, Place};
+use crate::store::namespace::{Catalog, Listed, Name};
 use crate::{Context, Result};
 
 pub(crate) struct Keyring {
@@ -29,8 +29,7 @@ struct Claim {
 }
 
 impl Keyring {
-    pub fn new(context: &Context, place: Option<&Place>) -> Self {
-        let home = place.and_then(|place| place.listed.clone());
+    pub fn new(context: &Context, home: Option<Arc<Listed>>) -> Self {
         let catalog = OnceCell::new_with(home.as_ref().map(|home| Some(home.catalog.clone())));
         Self { context: context.clone(), catalog, home, claims: Mutex::default() }
     }

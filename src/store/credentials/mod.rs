@@ -11,6 +11,7 @@ use object_store::aws::AmazonS3ConfigKey;
 
 pub(crate) use keyring::Keyring;
 
+use crate::Context;
 use crate::base::location::Location;
 use crate::base::secrets;
 
@@ -27,8 +28,17 @@ const SETS: &[&[&str]] = &[
     &[ENDPOINT, S3_ENDPOINT],
 ];
 
+impl Context {
+    /// This context with `options` in place of the storage options that mean the same. Keys are
+    /// replaced as a set, so that a session token does not outlive its key.
+    pub fn with_storage_options(mut self, options: HashMap<String, String>) -> Self {
+        overlay(&mut self.storage_options, options);
+        self
+    }
+}
+
 /// Puts `top` over `options`, whichever of an option's spellings each uses.
-pub(crate) fn overlay(options: &mut Options, top: Options) {
+fn overlay(options: &mut Options, top: Options) {
     let given: Vec<_> = top.keys().map(|key| meaning(key)).collect();
     options.retain(|key, _| {
         let (store, key) = meaning(key);

@@ -28,7 +28,7 @@ pub(crate) use fetch::WIDE_BYTES;
 use fragment::OpenFragment;
 
 use crate::store::storage::cache_of;
-use crate::{Access, Error, LanceGroup, Result, ResultExt};
+use crate::{Access, Error, Result, ResultExt};
 
 /// How many fragments keep their file metadata and deleted rows in memory.
 const OPEN_FRAGMENTS: usize = 64;
@@ -60,8 +60,8 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub async fn open(group: &LanceGroup, member: &str) -> Result<Arc<Self>> {
-        let dataset = group.dataset(member).await?;
+    /// `member` is what errors call the dataset, and `access` says where its blobs may lie.
+    pub async fn open(member: &str, dataset: Arc<Dataset>, access: Access) -> Result<Arc<Self>> {
         let mut starts = vec![0];
         for metadata in dataset.fragments().iter() {
             // Early releases of Lance wrote row counts that cannot be trusted.
@@ -78,7 +78,7 @@ impl Reader {
         }
         Ok(Arc::new(Self {
             name: member.to_string(),
-            access: group.context().access.clone(),
+            access,
             columns: dataset
                 .schema()
                 .fields
