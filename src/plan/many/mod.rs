@@ -16,8 +16,8 @@ pub use execution::{UnionCursor, UnionExecution};
 pub use plan::UnionPlan;
 
 use crate::base::location::{Location, redact};
+use crate::base::parallel::spawned;
 use crate::catalog::namespace::{self, Catalog, Name, Place};
-use crate::store::read::spawned;
 use crate::{Context, Error, Result};
 
 /// How many groups or folders are being opened at a time.

@@ -10,8 +10,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use lance_temporal::NO_ROW;
 
+use super::Plan;
 use super::join::Method;
-use super::{Plan, Resources};
+use crate::Resources;
 use crate::Result;
 use crate::store::read::{Reader, count};
 

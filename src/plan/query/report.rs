@@ -14,10 +14,12 @@ use super::join::Method;
 use super::plan::bind_joins;
 use super::route::Route;
 use super::stored::rows_compete;
-use super::{Plan, Query, Resources, Source};
+use super::{Plan, Query, Source};
+use crate::Resources;
 use crate::base::options::Value;
+use crate::base::parallel::fold_in_parallel;
 use crate::catalog::listing::report as table;
-use crate::store::read::{EventColumns, Input, fold_in_parallel};
+use crate::store::read::{EventColumns, Input};
 use crate::{Error, Result};
 
 /// The most keys of one side, each of which is a row of the report.

@@ -14,7 +14,8 @@ use super::join::AsOf;
 use super::plan::Output;
 use super::route::Route;
 use crate::base::options::{Aggregate, Function, JoinOptions, Value, WindowOptions};
-use crate::store::read::{Input, Reader, fold_in_parallel};
+use crate::base::parallel::fold_in_parallel;
+use crate::store::read::{Input, Reader};
 use crate::{Error, Relationship, Result, ResultExt};
 
 /// Blobs can have any size, so few are read at once.
