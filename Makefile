@@ -12,7 +12,7 @@ EXTENSION_V2 := build/release/v2/lance_group.duckdb_extension
 DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSION)'"
 SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
-.PHONY: help release demo shell test test-rust test-sql test-smoke test-python test-real lint \
+.PHONY: help release demo shell test test-rust test-sql test-oldest test-python test-real lint \
 	soak format bench bench-kernel clean
 .PHONY: wheel test-packaging bench-connectors
 .PHONY: repository test-v2 configure_ci test_release
@@ -38,7 +38,7 @@ demo: env-cli release ## Align a generated robot run in the DuckDB shell
 shell: env-cli release ## Open the DuckDB shell with the extension loaded
 	@$(DUCKDB)
 
-test: test-rust test-sql test-v2 test-smoke test-python ## Run every test that needs no outside data
+test: test-rust test-sql test-v2 test-oldest test-python ## Run every test that needs no outside data
 
 test-rust: ## Run the Rust tests (T=name selects)
 	$(CARGO) test $(CARGO_FLAGS) $(T)
@@ -50,8 +50,8 @@ test-v2: env-venv release ## Run the SQL tests, and those of its own, on the v2 
 	build/release/sqltest --extension $(EXTENSION_V2) --python $(VENV)/python \
 		$(or $(T),test/sql test/v2)
 
-test-smoke: env-oldest release ## Run the same extension file in the oldest supported DuckDB
-	$(SQLTEST) "$(LANCE_GROUP_CACHE)/oldest/bin/python" $(or $(T),test/sql/smoke.test)
+test-oldest: env-oldest release ## Run the SQL tests in the oldest supported DuckDB
+	$(SQLTEST) "$(LANCE_GROUP_CACHE)/oldest/bin/python" $(or $(T),test/sql)
 
 test-python: env-venv env-oldest release ## Run the Python tests (T=pytest arguments selects)
 	$(VENV)/python -m pytest $(or $(T),test/python)

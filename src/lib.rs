@@ -22,6 +22,7 @@ pub use base::options;
 pub use base::resources::Resources;
 pub use catalog::group::{At, LanceGroup};
 pub use catalog::namespace::{Named, lookup};
+pub use catalog::snapshots::Snapshots;
 pub use edit::history::{Change, ChangeKind, Expiry, GroupTag, Retention};
 pub use edit::verify::Finding;
 pub use edit::{Commit, Edit, WriteMode};

@@ -1,4 +1,4 @@
-//! Rows that DuckDB exports through the Arrow C data interface.
+//! Reads the memory in which DuckDB hands over rows: the Arrow C data interface, and its vectors.
 
 use arrow::array::{RecordBatch, RecordBatchOptions, StructArray};
 use arrow::datatypes::{DataType, SchemaRef};
@@ -19,4 +19,17 @@ pub unsafe fn imported(rows: FFI_ArrowArray, schema: &SchemaRef) -> Result<Optio
     let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
     let (_, columns, _) = StructArray::from(data).into_parts();
     Ok(Some(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?))
+}
+
+/// The values at `rows` of a flat vector of 16-byte values, without those that are NULL.
+///
+/// # Safety
+/// `values` has each of `rows`, and `validity` is null or has a bit for each.
+pub unsafe fn halves(values: *const [u64; 2], validity: *const u64, rows: &[u64]) -> Vec<[u64; 2]> {
+    let rows = rows.iter().map(|row| *row as usize);
+    unsafe {
+        rows.filter(|row| validity.is_null() || (*validity.add(row / 64) >> (row % 64)) & 1 == 1)
+            .map(|row| values.add(row).read_unaligned())
+            .collect()
+    }
 }

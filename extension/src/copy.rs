@@ -1,4 +1,4 @@
-//! `COPY ... TO 'group' (FORMAT lance_group, MEMBER 'name')`: a query's rows as a member.
+//! `COPY ... TO 'group/member' (FORMAT lance_group)`: a query's rows as a member.
 //!
 //! The write runs on the runtime's threads and pulls rows, while DuckDB pushes them, so a short
 //! queue lies between the two. Rows that end without [`Writer::finish`] commit nothing.
@@ -10,11 +10,11 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use futures::FutureExt;
 use lance_group::options::Value;
-use lance_group::{Commit, Error, Result, WriteMode};
+use lance_group::{At, Commit, Error, LanceGroup, Result, WriteMode};
+use lance_group_functions::{Call, Function, Host, WRITE};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::declare::{Call, Function, Host, WRITE};
 use crate::runtime::{self, Interrupted};
 
 /// The name after `FORMAT`.
@@ -31,48 +31,90 @@ static STATEMENT: Function = Function {
     name: "COPY",
     doc: "Writes a query's rows as a member of a group, and pins it.",
     positional: &["group"],
-    named: &[&["member", "mode"], WRITE],
+    named: &[&["member", "mode", "unnest"], WRITE],
     bind: |_| std::future::ready(Err(Error::Internal("COPY is no table".into()))).boxed(),
 };
+
+/// The options of a statement, each of which exists.
+#[derive(Clone)]
+pub struct Options(Vec<(&'static str, Value)>);
+
+impl Options {
+    pub fn new(given: Vec<(String, Value)>) -> Result<Self> {
+        let options = given.into_iter().map(|(given, value)| {
+            let known = || STATEMENT.named_parameters();
+            let name = known().find(|name| name.eq_ignore_ascii_case(&given));
+            let unknown =
+                || Error::not_found("option", given.to_lowercase(), "FORMAT lance_group", known());
+            Ok((name.ok_or_else(unknown)?, value))
+        });
+        options.collect::<Result<_>>().map(Self)
+    }
+
+    /// Whether the option `name` is given, and not as false.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(given, value)| *given == name && *value != Value::Bool(false))
+    }
+}
 
 /// Where a statement writes.
 #[derive(Clone)]
 pub struct Target {
+    /// What follows `TO`.
+    path: String,
+    /// Whether that was a group's own folder when the statement was bound.
+    was_group: bool,
     call: Call,
     member: String,
     mode: WriteMode,
 }
 
 impl Target {
-    /// Checks the options, without touching any file.
-    pub fn new(group: String, options: Vec<(String, Value)>, host: Host) -> Result<Self> {
-        let mut arguments = vec![("group", Value::Text(group))];
-        for (given, value) in options {
-            let known = || STATEMENT.named_parameters();
-            let name = known().find(|name| name.eq_ignore_ascii_case(&given));
-            let unknown =
-                || Error::not_found("option", given.to_lowercase(), "FORMAT lance_group", known());
-            arguments.push((name.ok_or_else(unknown)?, value));
-        }
+    /// Checks `path` and the options, without writing any file.
+    pub fn new(
+        path: String,
+        options: Options,
+        host: Host,
+        interrupted: Interrupted,
+    ) -> Result<Self> {
+        let was_group = is_group(&path, &host, interrupted)?;
+        let named = options.0.iter().find(|(name, _)| *name == "member");
+        let (group, member) = match named {
+            Some((name, member)) => {
+                if was_group {
+                    tracing::warn!(
+                        "COPY names the folder of a group, which DuckDB empties if OVERWRITE is \
+                         given with PARTITION_BY; write TO 'group/member' in place of MEMBER"
+                    );
+                }
+                (path.as_str(), member.text(name)?)
+            }
+            None => split(&path, was_group)?,
+        };
+        let arguments = [vec![("group", Value::from(group))], options.0].concat();
         let call = Call::new(&STATEMENT, arguments, host);
         drop(call.edit()?);
-        let unnamed = || {
-            Error::invalid("COPY", "needs the name of a member", "add MEMBER 'name' to its options")
-        };
-        let member = call.optional("member", Value::text)?.ok_or_else(unnamed)?;
-        Ok(Self { member, mode: call.optional("mode", Value::parse)?.unwrap_or_default(), call })
+        let mode = call.optional("mode", Value::parse)?.unwrap_or_default();
+        Ok(Self { path, was_group, call, member, mode })
     }
 
-    /// Begins to write rows of `schema`. `path` is the file that DuckDB would have written.
-    pub fn open(mut self, path: &str, schema: SchemaRef, host: Host) -> Result<Writer> {
-        let last_part =
-            |path: &str| path.trim_end_matches('/').rsplit('/').next().map(str::to_string);
-        if last_part(path) != last_part(&self.call.text("group")?) {
-            return Err(Error::invalid(
-                "COPY with FORMAT lance_group",
-                "writes one member into a group's folder, and no separate files",
-                "name a folder, and leave out PARTITION_BY, PER_THREAD_OUTPUT and USE_TMP_FILE",
-            ));
+    /// Begins to write rows of `schema`. `file` is the one that DuckDB would have written.
+    pub fn open(
+        mut self,
+        file: &str,
+        schema: SchemaRef,
+        host: Host,
+        interrupted: Interrupted,
+    ) -> Result<Writer> {
+        if last_part(file) != last_part(&self.path) {
+            if self.was_group && !is_group(&self.path, &host, interrupted)? {
+                return Err(Error::invalid(
+                    format!("DuckDB has deleted every file of group '{}'", self.path),
+                    "before it asked the extension, as OVERWRITE with separate files tells it to",
+                    "restore the folder from a backup, and use COPY ... TO 'group/member'",
+                ));
+            }
+            return Err(separate_files());
         }
         self.call.host = host;
         let (sender, mut receiver) = mpsc::channel(QUEUED_BATCHES);
@@ -86,6 +128,47 @@ impl Target {
         let write = runtime::runtime()?.spawn(edit.commit().boxed());
         Ok(Writer { sender: Some(sender), write: Some(write) })
     }
+}
+
+/// The error for options with which DuckDB names the files itself.
+pub fn separate_files() -> Error {
+    Error::invalid(
+        "COPY with FORMAT lance_group",
+        "writes one member, and no separate files",
+        "leave out PARTITION_BY, PER_THREAD_OUTPUT, ROW_GROUPS_PER_FILE and USE_TMP_FILE. If \
+         OVERWRITE was given too, DuckDB has deleted any files in the folder that follows TO",
+    )
+}
+
+/// The name of the file or folder at `path`.
+pub fn last_part(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+}
+
+/// The group and the member that `path` names.
+fn split(path: &str, is_group: bool) -> Result<(&str, String)> {
+    let refuse = |problem: &str| {
+        let remedy = "write TO 'group/member', as in TO 'runs/001/imu'";
+        Err(Error::invalid("COPY", problem, remedy))
+    };
+    match path.rsplit_once('/') {
+        _ if is_group => refuse(&format!("needs the name of a member after the group '{path}'")),
+        // Such a path can be a member's own dataset, whose files OVERWRITE would delete.
+        Some((_, member)) if member.contains('.') => {
+            refuse(&format!("cannot take '{member}' for a member's name, as it has a dot"))
+        }
+        Some((group, member)) if !(member.is_empty() || group.ends_with(":/")) => {
+            Ok((group, member.to_string()))
+        }
+        _ => refuse("needs the name of a member"),
+    }
+}
+
+/// Whether a group opens at `path`. Any other problem with the place is left to the write.
+fn is_group(path: &str, host: &Host, interrupted: Interrupted) -> Result<bool> {
+    let (path, context) = (path.to_string(), host.context()?);
+    let open = async move { Ok(LanceGroup::open_at(&path, At::Latest, &context).await.is_ok()) };
+    runtime::run(open.boxed(), interrupted)
 }
 
 /// A write that is under way.

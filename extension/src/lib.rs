@@ -1,10 +1,9 @@
-//! The Lance Group extension for DuckDB: arguments in, Arrow out.
+//! The Lance Group extension for DuckDB. It offers the functions of `lance_group_functions`.
 //!
-//! - [`functions`] declares each SQL function once, in the terms of [`declare`].
-//! - [`embed`] lets the Python module call them without DuckDB.
-//! - [`columns`] recasts Arrow data in the types that DuckDB has.
+//! - [`settings`] reads what a connection allows, and [`statement`] binds and starts its calls.
+//! - [`columns`] recasts Arrow data in the types that DuckDB has, and [`exported`] does the reverse.
 //! - [`names`] turns a dotted table name into a call.
-//! - [`runtime`] runs asynchronous work for DuckDB's threads.
+//! - [`copy`] writes a query's rows as a member.
 //! - [`v1`] speaks DuckDB's stable C API, and [`v2`] the newer one. The footer of the extension
 //!   file decides which of the two DuckDB enters. They and [`arrow_c`] hold all `unsafe` code.
 
@@ -12,19 +11,23 @@
 
 #[allow(unsafe_code)]
 mod arrow_c;
+mod chunks;
 mod columns;
 mod copy;
 mod database;
-mod declare;
-pub mod embed;
-mod functions;
+mod exported;
 mod import;
 mod names;
-mod runtime;
+mod settings;
+mod statement;
 #[allow(unsafe_code)]
 mod v1;
 #[allow(unsafe_code)]
 mod v2;
+
+use lance_group_functions::runtime;
+
+pub use import::function::FUNCTION as IMPORT;
 
 /// Decoding allocates large buffers on one thread and frees them on another, which the system
 /// allocator answers with page faults. The host's own allocations are not affected.

@@ -2,9 +2,8 @@
 
 use futures::FutureExt;
 use lance_group::{Named, Result, lookup};
+use lance_group_functions::{FOR_GROUP, FOR_MEMBER, FOR_VIEW, Function, Host};
 
-use crate::declare::{Function, Host};
-use crate::functions;
 use crate::runtime::{self, Interrupted};
 
 /// The call that stands for the table name with these parts, as a function and its arguments.
@@ -23,8 +22,8 @@ pub fn replacement(
     let (parts, context) = (parts.to_vec(), host.context()?);
     let named = runtime::run(async move { lookup(&parts, &context).await }.boxed(), interrupted)?;
     Ok(named.map(|named| match named {
-        Named::Group { group } => (functions::FOR_GROUP, vec![group]),
-        Named::Member { group, member } => (functions::FOR_MEMBER, vec![group, member]),
-        Named::View { group, view } => (functions::FOR_VIEW, vec![group, view]),
+        Named::Group { group } => (FOR_GROUP, vec![group]),
+        Named::Member { group, member } => (FOR_MEMBER, vec![group, member]),
+        Named::View { group, view } => (FOR_VIEW, vec![group, view]),
     }))
 }

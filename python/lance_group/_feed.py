@@ -45,6 +45,13 @@ class Feed:
             raise
 
 
+def as_table(data: Any) -> pa.Table:
+    """All rows of what a write takes, or of a list of dictionaries."""
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return pa.Table.from_struct_array(pa.array(data))
+    return _reader(_as_arrow(data)).read_all()
+
+
 def _as_arrow(data: Any) -> Any:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):

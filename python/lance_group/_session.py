@@ -49,12 +49,11 @@ class Session:
         namespace = os.fspath(given.get("namespace") or os.getenv("LANCE_GROUP_NAMESPACE") or "")
         if namespace and "://" not in namespace:
             namespace = os.path.abspath(os.path.expanduser(namespace))
-        memory = given.get("memory_limit")
         settings = {
             "lance_group_namespace": namespace or None,
             "lance_group_namespace_options": given.get("namespace_options"),
             "threads": given.get("threads"),
-            "max_memory": memory and f"{memory} bytes",
+            "memory_limit": given.get("memory_limit"),
         }
         return Session(dict(given.get("storage_options") or {}), namespace or None, named(settings))
 

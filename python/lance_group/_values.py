@@ -32,7 +32,7 @@ def named(values: Mapping[str, object]) -> dict[str, object]:
 
 
 def _encode(name: str, value: Any) -> object:
-    if value is None or isinstance(value, bool):
+    if value is None or isinstance(value, bool) or (name == "rows" and isinstance(value, pa.Table)):
         return value
     if isinstance(value, str | os.PathLike):
         return "text", os.fspath(value)

@@ -20,6 +20,8 @@ from .rows import Rows
 if TYPE_CHECKING:
     import lance
 
+_Snapshot = tuple[str, str, int, str]
+
 
 def open_group(
     name: Place,
@@ -50,9 +52,9 @@ class Group(Changes):
     moves it to the result and returns it. `Rows` taken from it earlier stay as they were.
     """
 
-    def __init__(self, session: Session, name: Place, snapshot: tuple[str, str, int]) -> None:
+    def __init__(self, session: Session, name: Place, snapshot: _Snapshot) -> None:
         self._session = session
-        self._uri, self._name, self._version = snapshot
+        self._uri, self._name, self._version, self._snapshots = snapshot
         self._address = session.lasting_name(name, self._uri)
 
     @property
@@ -182,7 +184,8 @@ class Group(Changes):
         return self._session.fetch("expire", {"group": self._address, **options})
 
     def _at(self, **arguments: object) -> dict[str, object]:
-        return {"group": self._address, "version": self.version, **arguments}
+        at = {"version": self.version, "snapshots": self._snapshots}
+        return {"group": self._address, **at, **arguments}
 
     def _listing(self, function: str, /, **arguments: object) -> pa.Table:
         return self._session.fetch(function, self._at(**arguments))
@@ -193,14 +196,17 @@ class Group(Changes):
     def _act(self, function: str, task: str, shown: bool | None, /, **arguments: object) -> Self:
         with Progress(task, shown) as progress:
             done = self._session.fetch(function, {"group": self._address, **arguments}, progress)
-        self._version = done["group_version"][-1].as_py()
-        return self
+        at = {"group": self._address, "version": done["group_version"][-1].as_py()}
+        return self._move_to(_native.resolve(*self._session.prepare(at)))
 
     def _then(self, step: Step, commit: Mapping[str, Any]) -> Self:
         return self._commit([step], commit)
 
     def _commit(self, steps: list[Step], options: Mapping[str, Any]) -> Self:
-        _, self._name, self._version = _commit(self._session, self._address, steps, options)
+        return self._move_to(_commit(self._session, self._address, steps, options))
+
+    def _move_to(self, snapshot: _Snapshot) -> Self:
+        _, self._name, self._version, self._snapshots = snapshot
         return self
 
     def __repr__(self) -> str:
@@ -219,7 +225,7 @@ class Group(Changes):
 
 def _commit(
     session: Session, group: Place, steps: list[Step], options: Mapping[str, Any]
-) -> tuple[str, str, int]:
+) -> _Snapshot:
     arguments = {"group": group, **options}
     written = [str(step.arguments["name"]) for step in steps if step.kind == "write_member"]
     task = f"Writing {', '.join(written)}" if written else "Committing"

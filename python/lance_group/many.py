@@ -14,7 +14,7 @@ from .rows import Rows
 class Groups:
     """From `open_groups`. Columns unite by name, and `group_name` and `group_version` are added.
 
-    Each call finds the groups and their versions anew.
+    Each call finds the groups and their versions anew, and its `Rows` then keep to those.
     """
 
     def __init__(self, session: Session, arguments: dict[str, object]) -> None:

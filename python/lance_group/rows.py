@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 import pyarrow as pa
 
 from . import _html, _native
+from ._feed import as_table
 from ._progress import Progress
 from ._session import Session
 from ._values import Place
@@ -36,8 +37,15 @@ class Rows:
     ) -> None:
         self._session, self._function, self._arguments = session, function, dict(arguments)
         self._columns = columns
+        if not isinstance(own := arguments.get("rows"), str | os.PathLike | None):
+            # A stream can be read only once.
+            self._arguments["rows"] = as_table(own)
         # A plan holds connections that a forked process must neither use nor close.
         self._tables: dict[int, _native.Table] = {}
+        # Whatever binds the call again must find these groups, at these commits.
+        self._arguments["snapshots"] = self._table.snapshots()
+        if groups := self._table.groups():
+            self._arguments["group"] = [address for address, _, _ in groups]
         schema = pa.schema(self._table)
         self._projection = [column_index(schema, name) for name in columns or schema.names]
         self._schema = pa.schema([schema.field(at) for at in self._projection])

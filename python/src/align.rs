@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use lance_group::Result;
 use lance_group::options::{JoinOptions, Value};
-use lance_group_duckdb::embed::{Call, Function, READ, Table};
+use lance_group_functions::{Call, Function, READ, Table};
 
 pub static FUNCTION: Function = Function {
     name: "lance_group_align",

@@ -1,22 +1,35 @@
 //! Python's arguments as a call of a SQL function.
 
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
 use lance_group::options::Value;
-use lance_group::{Error, Result};
-use lance_group_duckdb::embed::{Call, FUNCTIONS, Host, Settings};
+use lance_group::{Access, Error, Resources, Result, Snapshots};
+use lance_group_functions::{Call, FUNCTIONS, Host, ROWS, Settings};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
-use crate::align;
+use crate::wait::exception;
+use crate::{align, capsule};
 
 const PREFIX: &str = "lance_group_";
 
 /// Values by name, from a dictionary that `_values.py` has prepared.
-pub struct Named(pub Vec<(String, Value)>);
+pub struct Named(pub Vec<(String, Value)>, Option<(SchemaRef, Vec<RecordBatch>)>);
 
 impl Named {
     pub fn of(dictionary: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let entries = dictionary.iter().map(|(name, item)| Ok((name.extract()?, value(&item)?)));
-        entries.collect::<PyResult<_>>().map(Self)
+        let mut named = Self(Vec::new(), None);
+        for (name, item) in dictionary {
+            let name: String = name.extract()?;
+            if name == ROWS && item.hasattr("__arrow_c_stream__")? {
+                let rows = capsule::stream_of(&item)?;
+                let (schema, batches) = (rows.schema(), rows.collect::<Result<_, _>>());
+                named.1 = Some((schema, batches.map_err(|error| exception(error.into()))?));
+            } else {
+                named.0.push((name, value(&item)?));
+            }
+        }
+        Ok(named)
     }
 
     /// Removes the value called `name`, which is NULL if there is none.
@@ -36,35 +49,48 @@ impl Named {
     }
 }
 
-/// Python has no rules for file access, and takes the other settings by their names in DuckDB.
 impl Settings for Named {
     fn get(&self, name: &str) -> Result<Value> {
-        if name == "enable_external_access" {
-            return Ok(Value::Bool(true));
-        }
         let found = self.0.iter().find(|(given, _)| given == name);
         Ok(found.map_or(Value::Null, |(_, value)| value.clone()))
     }
-
-    fn open_error(&self, _: &str) -> Option<String> {
-        None
-    }
 }
 
-/// A call of `lance_group_<name>`.
-pub fn call(name: &str, arguments: Named, settings: &Named) -> Result<Call> {
-    let functions = || FUNCTIONS.iter().copied().chain([&align::FUNCTION]);
+/// Python has no rules for file access.
+fn host(settings: &Named) -> Result<Host> {
+    let given = |name| match settings.get(name)? {
+        Value::Null => Ok(None),
+        value => value.unsigned(name).map(Some),
+    };
+    let mut resources = Resources::default();
+    resources.threads = given("threads")?.map_or(resources.threads, |threads| threads as usize);
+    resources.memory_limit = given("memory_limit")?.unwrap_or(resources.memory_limit);
+    Host::read(settings, Access::default(), resources)
+}
+
+/// A call of `lance_group_<name>`. The argument `snapshots` holds it to the commits that an
+/// earlier call has read.
+pub fn call(name: &str, mut arguments: Named, settings: &Named) -> Result<Call> {
+    let functions =
+        || FUNCTIONS.iter().copied().chain([&lance_group_duckdb::IMPORT, &align::FUNCTION]);
     let function = functions().find(|function| function.name.strip_prefix(PREFIX) == Some(name));
     let function = function.ok_or_else(|| {
         let names = functions().map(|function| function.name.trim_start_matches(PREFIX));
         Error::not_found("function", name, "this release", names)
     })?;
     let known = || function.positional.iter().copied().chain(function.named_parameters());
-    let arguments = arguments.0.into_iter().map(|(given, value)| {
+    let mut host = host(settings)?;
+    if let Value::Text(text) = arguments.take("snapshots") {
+        host.snapshots = Snapshots::from_text(&text)?;
+    }
+    let Named(mut arguments, rows) = arguments;
+    // This gives a function without such a parameter the same error as for any other.
+    arguments.extend(rows.is_some().then(|| (ROWS.to_string(), Value::Null)));
+    let arguments = arguments.into_iter().map(|(given, value)| {
         let parameter = known().find(|known| *known == given);
         Ok((parameter.ok_or_else(|| Error::not_found("option", &given, name, known()))?, value))
     });
-    Ok(Call::new(function, arguments.collect::<Result<_>>()?, Host::read(settings)?))
+    Ok(Call::new(function, arguments.collect::<Result<_>>()?, host).with_rows(rows))
 }
 
 fn value(item: &Bound<'_, PyAny>) -> PyResult<Value> {

@@ -1,20 +1,23 @@
 //! One execution. Its batches are made on the runtime's threads, a few ahead of their consumer.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
+use futures::FutureExt;
 use lance_group::{Error, Resources, Result};
-use lance_group_duckdb::embed::{Table, contain, runtime, wait};
+use lance_group_functions::Table;
+use lance_group_functions::runtime::{contain, panic_error, runtime, wait};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 
 use crate::capsule::{self, Batch};
-use crate::wait::patiently;
+use crate::wait::{patiently, show_log};
 
 const BATCHES_AHEAD: usize = 2;
 
@@ -42,7 +45,8 @@ impl Request {
             lanes.push((None::<(u64, RecordBatch)>, lane));
             readers.spawn(async move {
                 loop {
-                    let next = reader.next().await;
+                    let next = AssertUnwindSafe(reader.next()).catch_unwind().await;
+                    let next = next.unwrap_or_else(|panic| Err(panic_error(panic)));
                     let goes_on = matches!(next, Ok(Some(_)));
                     let placed = next.map(|next| next.map(|batch| (reader.position(), batch)));
                     if sender.send(placed).await.is_err() || !goes_on {
@@ -53,8 +57,7 @@ impl Request {
         }
         loop {
             for (head, lane) in lanes.iter_mut().filter(|(head, _)| head.is_none()) {
-                let lost = || Error::Internal("a reader panicked".to_string());
-                *head = lane.recv().await.ok_or_else(lost)??;
+                *head = lane.recv().await.ok_or(Error::Cancelled)??;
             }
             lanes.retain(|(head, _)| head.is_some());
             let heads = lanes.iter_mut().map(|(head, _)| head);
@@ -134,7 +137,9 @@ impl Iterator for Stream {
     fn next(&mut self) -> Option<Self::Item> {
         let is_home = thread::current().id() == self.home;
         let signalled = |py: Python<'_>| {
-            let Err(exception) = py.check_signals() else { return false };
+            let Err(exception) = py.check_signals().and_then(|()| show_log(py)) else {
+                return false;
+            };
             // A C stream can only carry text, so the exception is raised again on the way back.
             if exception.is_instance_of::<PyKeyboardInterrupt>(py) {
                 capsule::repeat_interrupt();

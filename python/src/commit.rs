@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use arrow::ffi_stream::ArrowArrayStreamReader;
 use lance_group::options::Value;
 use lance_group::{
-    Dataset, Edit, Error, LanceGroup, MemberSource, Relationship, Result, Spec, View,
+    Dataset, Edit, Error, LanceGroup, MemberSource, Relationship, Result, Snapshots, Spec, View,
 };
-use lance_group_duckdb::embed::Call;
+use lance_group_functions::Call;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -15,8 +15,8 @@ use crate::arguments::{self, Named};
 use crate::capsule;
 use crate::wait::{exception, finish};
 
-/// A group's folder, name and version.
-type Snapshot = (String, String, u64);
+/// A group's folder, name and version, and the argument `snapshots` that holds reads to it.
+type Snapshot = (String, String, u64, String);
 
 /// A dataset's URI, its version and the options that reach it.
 pub type Place = (String, u64, HashMap<String, String>);
@@ -24,8 +24,10 @@ pub type Place = (String, u64, HashMap<String, String>);
 /// What kind of change, its arguments, and the rows that it writes.
 type Step<'py> = (String, Bound<'py, PyDict>, Option<Bound<'py, PyAny>>);
 
-fn snapshot(group: &LanceGroup) -> Snapshot {
-    (group.uri().to_string(), group.name().to_string(), group.version())
+fn snapshot(group: &LanceGroup) -> Result<Snapshot> {
+    let snapshots = Snapshots::default();
+    snapshots.add(group)?;
+    Ok((group.uri().to_string(), group.name().to_string(), group.version(), snapshots.to_text()?))
 }
 
 pub fn place(dataset: &Dataset) -> Place {
@@ -41,7 +43,7 @@ pub fn resolve(
     settings: &Bound<'_, PyDict>,
 ) -> PyResult<Snapshot> {
     let call = arguments::call("members", Named::of(arguments)?, &Named::of(settings)?);
-    finish(py, None, async move { Ok(snapshot(&call?.open_group().await?)) })
+    finish(py, None, async move { snapshot(&call?.open_group().await?) })
 }
 
 /// Where a member's pin is, once checked.
@@ -80,7 +82,7 @@ pub fn commit(
         for change in changes {
             edit = change.add_to(edit, &call).await?;
         }
-        Ok(snapshot(&edit.commit().await?.group))
+        snapshot(&edit.commit().await?.group)
     })
 }
 

@@ -19,7 +19,7 @@ use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    lance_group_duckdb::embed::silence_panics();
+    lance_group_functions::runtime::prepare();
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<table::Table>()?;
     module.add_function(wrap_pyfunction!(commit::commit, module)?)?;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use lance_group::options::Value;
-use lance_group::{Error, Plan, Resources, Result, Tally};
-use lance_group_duckdb::embed;
+use lance_group::{Error, Plan, Resources, Result, Snapshots, Tally};
+use lance_group_functions as functions;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tokio::sync::OnceCell;
@@ -19,9 +19,10 @@ use crate::wait::{exception, finish};
 
 #[pyclass(frozen, module = "lance_group._native")]
 pub struct Table {
-    table: embed::Table,
+    table: functions::Table,
     resources: Resources,
     written: Tally,
+    snapshots: Snapshots,
     index: Arc<OnceCell<Index>>,
 }
 
@@ -61,8 +62,9 @@ impl Table {
         let call = arguments::call(function, Named::of(arguments)?, &Named::of(settings)?);
         let call = call.map_err(exception)?;
         let (resources, written) = (call.host.resources, call.host.written.clone());
+        let snapshots = call.host.snapshots.clone();
         let table = finish(py, None, call.bind())?;
-        Ok(Self { table, resources, written, index: Arc::default() })
+        Ok(Self { table, resources, written, snapshots, index: Arc::default() })
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
@@ -78,8 +80,12 @@ impl Table {
     }
 
     fn groups(&self) -> Option<Vec<(&str, &str, u64)>> {
-        let embed::Table::Union(plan) = &self.table else { return None };
+        let functions::Table::Union(plan) = &self.table else { return None };
         Some(plan.groups().collect())
+    }
+
+    fn snapshots(&self) -> PyResult<String> {
+        self.snapshots.to_text().map_err(exception)
     }
 
     fn batches(&self, projection: Vec<usize>, tick: Option<Py<PyAny>>) -> PyResult<Batches> {
@@ -102,8 +108,12 @@ impl Table {
         let (table, resources) = (self.table.clone(), self.resources);
         finish(py, tick, async move {
             let dataset = match table {
-                embed::Table::Plan(it) => it.write_lance(&uri, mode, &projection, resources).await,
-                embed::Table::Union(it) => it.write_lance(&uri, mode, &projection, resources).await,
+                functions::Table::Plan(it) => {
+                    it.write_lance(&uri, mode, &projection, resources).await
+                }
+                functions::Table::Union(it) => {
+                    it.write_lance(&uri, mode, &projection, resources).await
+                }
                 _ => Err(Error::Internal("a listing is not written".into())),
             }?;
             Ok(place(&dataset))
@@ -145,7 +155,7 @@ impl Table {
 
 impl Table {
     fn plan(&self) -> PyResult<&Plan> {
-        let embed::Table::Plan(plan) = &self.table else {
+        let functions::Table::Plan(plan) = &self.table else {
             let problem = "cannot be picked by number";
             return Err(exception(Error::invalid(
                 "rows of many groups",
@@ -158,7 +168,8 @@ impl Table {
 
     fn with(&self, plan: Plan) -> Self {
         let (resources, written) = (self.resources, self.written.clone());
-        Self { table: embed::Table::Plan(plan), resources, written, index: Arc::default() }
+        let (table, snapshots) = (functions::Table::Plan(plan), self.snapshots.clone());
+        Self { table, resources, written, snapshots, index: Arc::default() }
     }
 
     fn run(&self, projection: Vec<usize>) -> PyResult<Run> {

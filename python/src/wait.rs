@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 
 use futures::FutureExt;
 use lance_group::{Error, Result};
-use lance_group_duckdb::embed::{contain, run};
+use lance_group_functions::log::{self, Level};
+use lance_group_functions::runtime::{contain, run};
 use pyo3::prelude::*;
 
 /// Runs `work` on the runtime's threads. During a long wait, `tick` is called now and then.
@@ -27,6 +28,7 @@ pub fn patiently<T: Send>(
         let raised = OnceCell::new();
         let attend = |py: Python<'_>| {
             py.check_signals()?;
+            show_log(py)?;
             tick.as_ref().map_or(Ok(()), |tick| tick.call0(py).map(drop))
         };
         let interrupted = || match Python::try_attach(attend) {
@@ -35,7 +37,22 @@ pub fn patiently<T: Send>(
         };
         (contain(|| wait(&interrupted)), raised.into_inner())
     });
+    show_log(py)?;
     raised.map_or_else(|| outcome.map_err(exception), Err)
+}
+
+/// Passes the lines that are waiting to the logger `lance_group`.
+pub fn show_log(py: Python<'_>) -> PyResult<()> {
+    for line in log::take() {
+        let method = match line.level {
+            Level::ERROR => "error",
+            Level::WARN => "warning",
+            _ => "info",
+        };
+        let logger = py.import("logging")?.call_method1("getLogger", ("lance_group",))?;
+        logger.call_method1(method, ("%s", line.text))?;
+    }
+    Ok(())
 }
 
 /// The exception of `lance_group.errors` that stands for `error`.

@@ -5,3 +5,4 @@ pub(crate) mod listing;
 pub(crate) mod manifest;
 pub(crate) mod namespace;
 pub(crate) mod pin;
+pub(crate) mod snapshots;

@@ -24,7 +24,7 @@ def con(extension_path):
 
 def make_group(con, group, left, right, options="tolerance => 2"):
     for member, query in [("l", left), ("r", right)]:
-        con.execute(f"COPY ({query}) TO '{group}' (FORMAT lance_group, MEMBER '{member}')")
+        con.execute(f"COPY ({query}) TO '{group}/{member}' (FORMAT lance_group)")
     link = f"left => 'l', right => 'r', by => ['s'], {options}"
     con.execute(f"CALL lance_group_add_relationship('{group}', 'near', {link})")
     con.execute(f"CALL lance_group_add_view('{group}', 'v', base => 'l', include => ['r'])")
@@ -116,6 +116,9 @@ def test_pushed_filters_give_the_rows_of_a_plain_copy(con, view):
         "WITH c AS NOT MATERIALIZED (FROM {0} WHERE id < 6000) "
         "SELECT a.id, b.id FROM c a JOIN c b USING (timestamp) WHERE a.s = 's0' AND b.s = 's1'",
         "SELECT id, n FROM (SELECT *, row_number() OVER (ORDER BY id) n FROM {0}) WHERE id = 7000",
+        "SELECT id, count(*) OVER (PARTITION BY s) FROM {0} WHERE id % 1000 = 0 AND id < 7000 "
+        "UNION ALL SELECT id, sum(id) OVER (PARTITION BY s) FROM {0} WHERE id IN (1, 19000) "
+        "UNION ALL SELECT count(*), max(n) FROM (SELECT count(*) OVER (PARTITION BY s) n FROM {0})",
     ],
 )
 def test_each_use_of_a_view_keeps_its_own_filter(con, view, query):
@@ -132,8 +135,9 @@ def test_where_adds_to_a_filter_and_follows_parameters(con, view):
 
 def test_the_documented_copy_runs(con, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "builds.md").read_text()
-    (example,) = re.findall(r"```sql\n(COPY .*?)```", page, re.S)
-    assert con.execute(example.replace("build/", f"{tmp_path}/")).fetchall() == [(8,)]
+    plain, as_struct = re.findall(r"```sql\n(COPY .*?)```", page, re.S)
+    for example in [plain, as_struct]:
+        assert con.execute(example.replace("build/", f"{tmp_path}/")).fetchall() == [(8,)]
 
 
 LONG = "SELECT i AS id, 's' || i // 20000 AS s, i % 20000 AS timestamp FROM range(400000) t(i)"
@@ -166,6 +170,15 @@ def test_where_prunes_both_sides_and_whole_groups(con, runs):
     assert bytes_read(con, f"{many} {where}") < whole / 4
     assert con.execute(f"{many} {where}").fetchone()[1] == 18
     assert con.execute(f"{many} WHERE group_name = 'c'").fetchall() == [(None, 0)]
+
+
+def test_a_prepared_statement_keeps_its_pushdown(con, runs):
+    total = f"SELECT sum(r_noise) FROM lance_group_view('{runs}/a', 'v')"
+    whole = bytes_read(con, total)
+    con.execute(f"PREPARE narrow AS {total} WHERE s = 's7' AND timestamp < 9")
+    for verb in ["DESCRIBE", "EXPLAIN"]:
+        con.execute(f"{verb} {total}").fetchall()
+    assert bytes_read(con, "EXECUTE narrow") < whole / 8
 
 
 def test_a_parallel_scan_keeps_the_order_of_the_base(con, runs):

@@ -12,6 +12,7 @@
 pub mod conform;
 mod decode;
 mod files;
+pub mod function;
 mod json;
 mod loader;
 mod options;
@@ -27,12 +28,12 @@ use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use lance_group::{Error, Result};
+use lance_group_functions::Host;
 use tokio::sync::mpsc;
 
 use self::options::Format;
 pub use self::options::ImportOptions;
 use crate::database::{self, Connection, Database};
-use crate::declare::Host;
 use crate::runtime;
 
 /// The most columns that a text or JSON file may have.

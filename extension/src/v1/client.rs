@@ -1,32 +1,50 @@
 //! The connection that a call came from.
 
+use std::sync::Arc;
+
 use lance_group::Result;
 use lance_group::options::Value;
+use lance_group_functions::{Session, Settings};
 use libduckdb_sys as ffi;
 
-use super::handle::{Owned, c_string, check};
+use super::handle::{Owned, c_string};
 use super::{interrupt, value};
-use crate::declare::Settings;
+use crate::settings::Files;
+use crate::statement::{Connection, Connections};
 
 /// A borrowed view of the caller's connection, which does not keep it open.
 pub struct Client(Owned<ffi::_duckdb_client_context>);
 
 impl Client {
     /// # Safety
-    /// `info` is that of a running bind. The result is used only inside that bind and inside the
-    /// callbacks that execute what it bound, during which DuckDB keeps the connection alive.
-    pub unsafe fn of(info: ffi::duckdb_bind_info) -> Self {
+    /// `info` is that of a running bind, and `get` is the getter for its kind of function. The
+    /// result is used only inside that bind and inside the callbacks that execute what it bound,
+    /// during which DuckDB keeps the connection alive.
+    pub unsafe fn of(
+        info: ffi::duckdb_bind_info,
+        get: unsafe fn(ffi::duckdb_bind_info, *mut ffi::duckdb_client_context),
+    ) -> Self {
         let mut context = Owned::empty(ffi::duckdb_destroy_client_context);
-        unsafe { ffi::duckdb_table_function_get_client_context(info, context.out()) };
+        unsafe { get(info, context.out()) };
         Self(context)
     }
 
+    /// Like [`Self::of`], for the bind of a COPY.
+    ///
     /// # Safety
-    /// `info` is that of a scalar function's running bind, and the result does not outlive it.
-    pub unsafe fn of_scalar(info: ffi::duckdb_bind_info) -> Self {
-        let mut context = Owned::empty(ffi::duckdb_destroy_client_context);
-        unsafe { ffi::duckdb_scalar_function_get_client_context(info, context.out()) };
-        Self(context)
+    /// As there.
+    pub unsafe fn of_copy(info: ffi::duckdb_copy_function_bind_info) -> Self {
+        unsafe {
+            let context = ffi::duckdb_copy_function_bind_get_client_context(info);
+            Self(Owned::new(context, ffi::duckdb_destroy_client_context))
+        }
+    }
+
+    /// This connection among `all`, as it binds a statement.
+    pub fn binding(&self, all: &Connections) -> Arc<Connection> {
+        // SAFETY: the constructor's contract.
+        let id = unsafe { ffi::duckdb_client_context_get_connection_id(self.0.raw()) };
+        all.binding(id.to_string(), Session::default)
     }
 
     pub fn raw(&self) -> ffi::duckdb_client_context {
@@ -52,8 +70,10 @@ impl Settings for Client {
             ))
         }
     }
+}
 
-    fn open_error(&self, path: &str) -> Option<String> {
+impl Files for Client {
+    fn may_open(&self, path: &str) -> bool {
         // SAFETY: the constructor's contract; each handle is paired with its destructor.
         unsafe {
             let files = ffi::duckdb_client_context_get_file_system(self.0.raw());
@@ -66,11 +86,11 @@ impl Settings for Client {
             if ffi::duckdb_file_system_open(files.raw(), path.as_ptr(), options.raw(), file.out())
                 == ffi::DuckDBSuccess
             {
-                return None;
+                return true;
             }
-            check(ffi::duckdb_file_system_error_data(files.raw()))
-                .err()
-                .map(|error| error.to_string())
+            let error = ffi::duckdb_file_system_error_data(files.raw());
+            let error = Owned::new(error, ffi::duckdb_destroy_error_data);
+            ffi::duckdb_error_data_error_type(error.raw()) == ffi::duckdb_error_type_DUCKDB_ERROR_IO
         }
     }
 }

@@ -1,7 +1,9 @@
 //! DuckDB's stable C API, version 1: the entry point, and safe wrappers of what it needs.
 
 mod client;
+mod copy;
 mod database;
+mod export;
 mod handle;
 mod interrupt;
 mod replacement;
@@ -10,14 +12,15 @@ mod table_function;
 mod value;
 mod vectors;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use lance_group::{Error, Result};
+use lance_group_functions::{FUNCTIONS, SETTINGS};
 use libduckdb_sys as ffi;
 
 use self::database::{Connection, Database};
 use crate::database::{FIXED_SETTINGS, provide};
-use crate::{declare, functions, runtime};
+use crate::runtime;
 
 /// The oldest version of the API that has the Arrow conversions and a connection's settings.
 const API_VERSION: &str = "v1.5.6";
@@ -31,7 +34,7 @@ pub unsafe extern "C" fn lance_group_init_c_api(
     info: ffi::duckdb_extension_info,
     access: *const ffi::duckdb_extension_access,
 ) -> bool {
-    runtime::silence_panics();
+    runtime::prepare();
     runtime::contain(|| unsafe { load(info, access) }).unwrap_or_else(|error| {
         if let Some(set_error) = unsafe { (*access).set_error } {
             unsafe { set_error(info, handle::c_string(&error.to_string()).as_ptr()) };
@@ -62,10 +65,12 @@ unsafe fn load(
     workbench()?;
     interrupt::prepare();
     runtime::runtime()?;
-    for function in functions::ALL {
-        table_function::register(&connection, function)?;
+    let connections = Arc::default();
+    for function in FUNCTIONS.iter().chain([&&crate::IMPORT]) {
+        table_function::register(&connection, function, &connections)?;
     }
-    for setting in declare::SETTINGS {
+    copy::register(&connection, &connections)?;
+    for setting in SETTINGS {
         settings::register(&connection, setting)?;
     }
     unsafe { replacement::register(database, &connection)? };

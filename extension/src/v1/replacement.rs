@@ -16,8 +16,7 @@ use super::client::Client;
 use super::handle::{Owned, borrowed_text, c_string, check, give, simple_type};
 use super::table_function::report;
 use super::{Connection, value};
-use crate::declare::Host;
-use crate::names;
+use crate::{names, settings};
 
 const RESOLVE: &str = "lance_group_internal_resolve";
 
@@ -82,7 +81,7 @@ unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
     // SAFETY: DuckDB passes a live bind of a function with one argument.
     unsafe {
         report(info, ffi::duckdb_scalar_function_bind_set_error, || {
-            let client = Client::of_scalar(info);
+            let client = Client::of(info, ffi::duckdb_scalar_function_get_client_context);
             let argument = ffi::duckdb_scalar_function_bind_get_argument(info, 0);
             let argument = Owned::new(argument, ffi::duckdb_destroy_expression);
             if !ffi::duckdb_expression_is_foldable(argument.raw()) {
@@ -104,7 +103,7 @@ unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
 
 /// The query that `name` stands for.
 fn resolve(name: String, client: &Client) -> Result<String> {
-    let (parts, host) = ([name.clone()], Host::read(client)?);
+    let (parts, host) = ([name.clone()], settings::host(client)?);
     if let Some((function, arguments)) =
         names::replacement(&parts, &host, &|| client.is_interrupted())?
     {

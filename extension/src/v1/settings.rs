@@ -2,11 +2,11 @@
 
 use lance_group::options::Value;
 use lance_group::{Error, Result};
+use lance_group_functions::Setting;
 use libduckdb_sys as ffi;
 
 use super::handle::{Owned, c_string};
 use super::{Connection, value};
-use crate::declare::Setting;
 
 /// Makes `setting` known to the database of `connection`.
 pub fn register(connection: &Connection, setting: &Setting) -> Result<()> {

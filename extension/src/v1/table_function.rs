@@ -2,22 +2,31 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
-use lance_group::{Error, Resources, Result, ResultExt};
+use lance_group::{Error, Result, ResultExt};
+use lance_group_functions::{Call, Function, ROWS};
 use libduckdb_sys as ffi;
 
 use super::client::Client;
 use super::handle::{LogicalType, Owned, c_string, give, simple_type};
 use super::vectors::Converter;
-use super::{Connection, is_duckdb_1, value};
+use super::{Connection, export, is_duckdb_1, value};
+use crate::chunks::Chunks;
 use crate::columns::{self, Column};
-use crate::declare::{Call, Chunks, Function, Host, Scan, Table};
-use crate::runtime::{self, contain};
+use crate::runtime::contain;
+use crate::settings;
+use crate::statement::{self, Connections, Request, Started};
+
+/// A function, and the connections of the database that it is registered in.
+type Registered = (&'static Function, Arc<Connections>);
 
 /// Makes `function` callable in the database of `connection`.
-pub fn register(connection: &Connection, function: &'static Function) -> Result<()> {
+pub fn register(
+    connection: &Connection,
+    function: &'static Function,
+    connections: &Arc<Connections>,
+) -> Result<()> {
     let any = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY);
-    // SAFETY: DuckDB copies names and types, and the extra info is static.
+    // SAFETY: DuckDB copies names and types.
     let state = unsafe {
         let owner =
             Owned::new(ffi::duckdb_create_table_function(), ffi::duckdb_destroy_table_function);
@@ -29,8 +38,8 @@ pub fn register(connection: &Connection, function: &'static Function) -> Result<
         for name in function.named_parameters() {
             ffi::duckdb_table_function_add_named_parameter(raw, c_string(name).as_ptr(), any.raw());
         }
-        let declaration = std::ptr::from_ref(function).cast_mut().cast();
-        ffi::duckdb_table_function_set_extra_info(raw, declaration, None);
+        let (registered, release) = give::<Registered>((function, connections.clone()));
+        ffi::duckdb_table_function_set_extra_info(raw, registered, release);
         ffi::duckdb_table_function_supports_projection_pushdown(raw, true);
         ffi::duckdb_table_function_set_bind(raw, Some(bind));
         ffi::duckdb_table_function_set_init(raw, Some(init));
@@ -47,24 +56,8 @@ pub fn register(connection: &Connection, function: &'static Function) -> Result<
 /// The state of a bound call.
 struct Bound {
     client: Client,
-    call: Call,
-    table: Table,
+    bound: statement::Bound,
     outputs: Vec<Arc<Output>>,
-}
-
-impl Bound {
-    /// The table and resources for an execution that begins now.
-    ///
-    /// DuckDB 2 binds anew for each execution of a prepared statement, so what bind opened is the
-    /// latest. DuckDB 1 keeps the first bind for good, and the call has to be bound again here.
-    fn current(&self) -> Result<(Table, Resources)> {
-        if !is_duckdb_1() {
-            return Ok((self.table.clone(), self.call.host.resources));
-        }
-        let host = Host::read(&self.client)?;
-        let resources = host.resources;
-        Ok((self.call.bind_again(host, &self.table, &|| self.client.is_interrupted())?, resources))
-    }
 }
 
 /// One column of the result.
@@ -83,7 +76,7 @@ impl Output {
 
 /// The state of one execution.
 struct Running {
-    scan: Scan,
+    started: Started,
     /// For each column of the scan's batches, its place in DuckDB's chunk and how it gets there.
     outputs: Vec<(u64, Arc<Output>)>,
     chunk_rows: usize,
@@ -100,35 +93,54 @@ pub(super) unsafe fn report<Info: Copy>(
     }
 }
 
+unsafe fn call(
+    info: ffi::duckdb_bind_info,
+    function: &'static Function,
+    client: &Client,
+) -> Result<Call> {
+    let (mut arguments, mut rows) = (Vec::new(), None);
+    let names = function.positional.iter().copied().chain(function.named_parameters());
+    for (at, name) in names.enumerate() {
+        let reading = || format!("cannot read '{name}'");
+        unsafe {
+            let raw = if at < function.positional.len() {
+                ffi::duckdb_bind_get_parameter(info, at as u64)
+            } else {
+                ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr())
+            };
+            let given = Owned::new(raw, ffi::duckdb_destroy_value);
+            if name == ROWS
+                && let Some(found) = export::rows(given.raw()).context(reading)?
+            {
+                rows = Some(found);
+            } else {
+                arguments.push((name, value::of(&given).context(reading)?));
+            }
+        }
+    }
+    Ok(Call::new(function, arguments, settings::host(client)?).with_rows(rows))
+}
+
 unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
     // SAFETY: DuckDB passes a live bind, of a function that `register` made.
     unsafe {
         report(info, ffi::duckdb_bind_set_error, || {
-            let function = &*ffi::duckdb_bind_get_extra_info(info).cast::<Function>();
-            let client = Client::of(info);
-            let positional = (0..).zip(function.positional);
-            let positional =
-                positional.map(|(at, name)| (*name, ffi::duckdb_bind_get_parameter(info, at)));
-            let named = function.named_parameters().map(|name| {
-                (name, ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr()))
-            });
-            let arguments = positional.chain(named).map(|(name, raw)| {
-                Ok((name, value::take(raw).context(|| format!("cannot read '{name}'"))?))
-            });
-            let call = Call::new(function, arguments.collect::<Result<_>>()?, Host::read(&client)?);
-
-            let table = runtime::run(call.clone().bind().boxed(), &|| client.is_interrupted())?;
+            let (function, all) = &*ffi::duckdb_bind_get_extra_info(info).cast::<Registered>();
+            let client = Client::of(info, ffi::duckdb_table_function_get_client_context);
+            let call = call(info, function, &client)?;
+            let bound =
+                statement::Bound::new(call, client.binding(all), &|| client.is_interrupted())?;
 
             let mut outputs = Vec::new();
-            for column in columns::of(&table.schema()) {
+            for column in columns::of(&bound.table.schema()) {
                 let (output, logical_type) = Output::new(column.clone())
                     .or_else(|error| Output::new(column.refused(&error)))?;
                 let name = c_string(output.column.field().name());
                 ffi::duckdb_bind_add_result_column(info, name.as_ptr(), logical_type.raw());
                 outputs.push(Arc::new(output));
             }
-            ffi::duckdb_bind_set_cardinality(info, table.row_estimate(), false);
-            let (state, release) = give(Bound { client, call, table, outputs });
+            ffi::duckdb_bind_set_cardinality(info, bound.table.row_estimate(), false);
+            let (state, release) = give(Bound { client, bound, outputs });
             ffi::duckdb_bind_set_bind_data(info, state, release);
             Ok(())
         });
@@ -139,25 +151,30 @@ unsafe extern "C" fn init(info: ffi::duckdb_init_info) {
     // SAFETY: DuckDB passes a live init, whose bind data `bind` made.
     unsafe {
         report(info, ffi::duckdb_init_set_error, || {
-            let bound = &*ffi::duckdb_init_get_bind_data(info).cast::<Bound>();
+            let Bound { client, bound, outputs: all } =
+                &*ffi::duckdb_init_get_bind_data(info).cast::<Bound>();
             let (mut projection, mut outputs) = (Vec::new(), Vec::new());
             for place in 0..ffi::duckdb_init_get_column_count(info) {
                 let index = ffi::duckdb_init_get_column_index(info, place) as usize;
                 // An index past the columns is DuckDB's placeholder for "only count the rows".
-                if let Some(output) = bound.outputs.get(index) {
+                if let Some(output) = all.get(index) {
                     output.column.check_shown()?;
                     projection.push(index);
                     outputs.push((place, Arc::clone(output)));
                 }
             }
-            let (table, resources) = bound.current()?;
-            let threads = resources.threads;
-            let start = table.start(projection, resources);
-            let scan = runtime::run(start.boxed(), &|| bound.client.is_interrupted())?;
+            // DuckDB 2 binds anew for each execution of a prepared statement. DuckDB 1 does not.
+            let is_fresh = !is_duckdb_1();
+            let host = if is_fresh { bound.call.host.clone() } else { settings::host(client)? };
+            let (threads, may_linger) = (host.resources.threads, is_duckdb_1());
+            let request =
+                Request { host, is_fresh, may_linger, projection, conditions: Vec::new() };
+            let started = bound.start(request, &|| client.is_interrupted())?;
 
-            ffi::duckdb_init_set_max_threads(info, scan.max_readers().clamp(1, threads) as u64);
+            let threads = started.scan.max_readers().clamp(1, threads);
+            ffi::duckdb_init_set_max_threads(info, threads as u64);
             let chunk_rows = ffi::duckdb_vector_size() as usize;
-            let (state, release) = give(Running { scan, outputs, chunk_rows });
+            let (state, release) = give(Running { started, outputs, chunk_rows });
             ffi::duckdb_init_set_init_data(info, state, release);
             Ok(())
         });
@@ -178,8 +195,8 @@ unsafe extern "C" fn produce(info: ffi::duckdb_function_info, chunk: ffi::duckdb
             let bound = &*ffi::duckdb_function_get_bind_data(info).cast::<Bound>();
             let running = &*ffi::duckdb_function_get_init_data(info).cast::<Running>();
             let chunks = &mut *ffi::duckdb_function_get_local_init_data(info).cast::<Chunks>();
-            let next =
-                chunks.next(&running.scan, running.chunk_rows, &|| bound.client.is_interrupted());
+            let next = chunks
+                .next(&running.started.scan, running.chunk_rows, &|| bound.client.is_interrupted());
             // A chunk that is left empty tells DuckDB that this thread is done.
             let Some(rows) = next? else { return Ok(()) };
             for (array, (place, output)) in rows.columns().iter().zip(&running.outputs) {

@@ -13,12 +13,17 @@ const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 /// # Safety
 /// `value` is null or a value that the caller owns.
 pub unsafe fn take(value: ffi::duckdb_value) -> Result<Value> {
+    of(&unsafe { Owned::new(value, ffi::duckdb_destroy_value) })
+}
+
+/// Reads a value. A null handle reads as NULL.
+pub fn of(value: &Owned<ffi::_duckdb_value>) -> Result<Value> {
+    // SAFETY: the handle is null or live.
     unsafe {
-        let owner = Owned::new(value, ffi::duckdb_destroy_value);
-        if value.is_null() || ffi::duckdb_is_null_value(value) {
+        if value.raw().is_null() || ffi::duckdb_is_null_value(value.raw()) {
             return Ok(Value::Null);
         }
-        read(owner.raw())
+        read(value.raw())
     }
 }
 

@@ -4,13 +4,18 @@ use std::ptr::{null, null_mut};
 
 use lance_group::options::Value;
 use lance_group::{Error, Result};
+use lance_group_functions::Settings;
+use lance_group_functions::log::{self, Level};
 use libduckdb_sys::v2 as ffi;
 
 use super::handle::{ErrorSlot, LogicalType, Owned, call, get, own, view};
 use super::value::{self, TypeId};
-use crate::declare::{ALWAYS_THERE, Settings};
+use crate::settings::{ALWAYS_THERE, Files};
 
-/// A borrowed view of the caller's connection.
+/// The `type` of our lines in `duckdb_logs`.
+const LOG_TYPE: &str = "lance_group";
+
+/// A borrowed view of the caller's connection. Dropping it logs the lines that are waiting.
 pub struct Client(ffi::duckdb_v2_context_handle);
 
 impl Client {
@@ -63,14 +68,41 @@ impl Client {
         matches!(searched, Err(Error::Cancelled))
     }
 
-    fn open(&self, path: &str) -> Result<Owned<ffi::_duckdb_v2_file>> {
+    /// The code with which opening `path` for reading ends.
+    fn open(&self, path: &str) -> Result<ffi::DUCKDB_V2_ERROR> {
         let read = ffi::DUCKDB_V2_FILE_FLAG::DUCKDB_V2_FILE_FLAG_READ;
-        // SAFETY: the constructor's contract.
+        let (mut file, mut error) = (null_mut(), null_mut());
+        // SAFETY: the constructor's contract; the file and the error are null or ours.
         unsafe {
             let files = get!(duckdb_v2_context_get_file_system(self.0))?;
             let options = own!(duckdb_v2_file_open_options_create(files))?;
             call!(duckdb_v2_file_open_options_set_flag(options.raw(), read))?;
-            own!(duckdb_v2_file_system_open(files, &view(path), options.raw()))
+            let (path, options) = (view(path), options.raw());
+            let code = ffi::duckdb_v2_file_system_open(
+                files,
+                &raw const path,
+                options,
+                &raw mut file,
+                &raw mut error,
+            );
+            drop((Owned::new(file), Owned::new(error)));
+            Ok(code)
+        }
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        use ffi::DUCKDB_V2_LOG_LEVEL::*;
+        for line in log::take() {
+            let level = match line.level {
+                Level::ERROR | Level::WARN => DUCKDB_V2_LOG_LEVEL_WARNING,
+                _ => DUCKDB_V2_LOG_LEVEL_INFO,
+            };
+            // SAFETY: the constructor's contract. A log that fails has nowhere to say so.
+            _ = unsafe {
+                call!(duckdb_v2_context_log(self.0, level, &view(LOG_TYPE), &view(&line.text)))
+            };
         }
     }
 }
@@ -90,8 +122,16 @@ impl Settings for Client {
             }
         }
     }
+}
 
-    fn open_error(&self, path: &str) -> Option<String> {
-        self.open(path).err().map(|error| error.to_string())
+impl Files for Client {
+    fn may_open(&self, path: &str) -> bool {
+        use ffi::DUCKDB_V2_ERROR::*;
+        matches!(
+            self.open(path),
+            Ok(DUCKDB_V2_ERROR_NONE
+                | DUCKDB_V2_ERROR_IO_FILE_NOT_FOUND
+                | DUCKDB_V2_ERROR_IO_GENERAL)
+        )
     }
 }

@@ -4,8 +4,10 @@
 //! extension file keeps any other release from loading this entry.
 
 mod client;
+mod connection;
 mod copy;
 mod database;
+mod export;
 mod handle;
 mod names;
 mod pushdown;
@@ -15,11 +17,13 @@ mod value;
 mod vectors;
 
 use std::ptr::null_mut;
+use std::sync::Arc;
 
+use lance_group_functions::FUNCTIONS;
 use libduckdb_sys::v2 as ffi;
 
 use self::client::Client;
-use crate::{functions, runtime};
+use crate::runtime;
 
 /// The API's own version, which is not that of the release.
 const API_VERSION: &str = "v2.0.0";
@@ -30,7 +34,7 @@ const API_VERSION: &str = "v2.0.0";
 /// `input` is what DuckDB passes to an extension's entry point.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_extension_input) {
-    runtime::silence_panics();
+    runtime::prepare();
     unsafe {
         let input = &*input;
         // Without the function table not even an error can be set, and DuckDB reports its own.
@@ -46,11 +50,13 @@ pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_ex
             runtime::runtime()?;
 
             let client = Client::of(input.context);
-            for function in functions::ALL {
-                table_function::register(input.extension, &client, function)?;
+            let connections = Arc::default();
+            for function in FUNCTIONS.iter().chain([&&crate::IMPORT]) {
+                table_function::register(input.extension, &client, function, &connections)?;
             }
             names::register(input.extension, &client)?;
-            copy::register(input.extension, &client)
+            connection::register(input.extension, &client)?;
+            copy::register(input.extension, &client, &connections)
         });
     }
 }

@@ -1,13 +1,13 @@
 //! The extension's settings, and dotted names in place of tables.
 
 use lance_group::Result;
+use lance_group_functions::SETTINGS;
 use libduckdb_sys::v2 as ffi;
 
 use super::client::Client;
 use super::handle::{ErrorSlot, binding, call, get, own, text, view};
 use super::value;
-use crate::declare::{Host, SETTINGS};
-use crate::names;
+use crate::{names, settings};
 
 /// Adds the settings, and has DuckDB ask about each table name that it does not know.
 ///
@@ -45,7 +45,7 @@ unsafe extern "C" fn replace(
                 .collect::<Result<Vec<_>>>()?;
             let client = Client::of(context);
             let found =
-                names::replacement(&parts, &Host::read(&client)?, &|| client.is_interrupted())?;
+                names::replacement(&parts, &settings::host(&client)?, &|| client.is_interrupted())?;
             let Some((function, arguments)) = found else { return Ok(()) };
             let function = own!(duckdb_v2_qname_create(&view(function.name), 1))?;
             call!(duckdb_v2_replacement_scan_set_function_name(info, function.raw()))?;

@@ -4,10 +4,12 @@
 //! lose the filter, and it would no longer know that the scan gives fewer rows.
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use lance_group::options::Value;
 use lance_group::{Comparison, Condition, Result};
+use lance_group_functions::Call;
 use libduckdb_sys::v2 as ffi;
 use libduckdb_sys::v2::DUCKDB_V2_EXPRESSION_TYPE::*;
 
@@ -25,8 +27,18 @@ type Expression = ffi::duckdb_v2_expression_handle;
 
 /// The conditions that all rows of one scan must meet.
 pub struct Pushed {
-    call: (&'static str, Vec<(&'static str, Value)>),
-    conditions: Mutex<Vec<Condition>>,
+    call: Call,
+    bound_at: Moment,
+    /// Each condition, and when it was pushed down.
+    conditions: Mutex<Vec<(Condition, Moment)>>,
+}
+
+/// A place in the order of all binds and pushdowns.
+type Moment = u64;
+
+fn now() -> Moment {
+    static CLOCK: AtomicU64 = AtomicU64::new(0);
+    CLOCK.fetch_add(1, Ordering::Relaxed)
 }
 
 thread_local! {
@@ -35,9 +47,9 @@ thread_local! {
 }
 
 impl Pushed {
-    /// No conditions yet, for a call of `function`.
-    pub fn new(function: &'static str, arguments: Vec<(&'static str, Value)>) -> Arc<Self> {
-        let pushed = Arc::new(Self { call: (function, arguments), conditions: Mutex::default() });
+    /// No conditions yet, for `call`.
+    pub fn new(call: Call) -> Arc<Self> {
+        let pushed = Arc::new(Self { call, bound_at: now(), conditions: Mutex::default() });
         SCANS.with_borrow_mut(|scans| {
             scans.retain(|scan| scan.strong_count() > 0);
             scans.push(Arc::downgrade(&pushed));
@@ -45,7 +57,11 @@ impl Pushed {
         pushed
     }
 
-    pub fn conditions(&self) -> MutexGuard<'_, Vec<Condition>> {
+    pub fn conditions(&self) -> Vec<Condition> {
+        self.known().iter().map(|(condition, _)| condition.clone()).collect()
+    }
+
+    fn known(&self) -> MutexGuard<'_, Vec<(Condition, Moment)>> {
         self.conditions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -53,12 +69,18 @@ impl Pushed {
     ///
     /// It takes two calls with equal arguments for the same rows, and may let one stand for both
     /// below their filters. So each such call keeps only the conditions that this one has too.
+    ///
+    /// Conditions that are older than this scan stay. DuckDB binds a statement's calls before it
+    /// pushes anything down, so this scan belongs to a later statement, or is the optimizer's copy
+    /// of a scan together with its filter.
     pub fn hand_over(&self) {
-        let own = self.conditions().clone();
+        let own = self.conditions();
         // A thread that is ending has no query left to run.
         let scans = SCANS.try_with(|scans| scans.borrow().clone()).unwrap_or_default();
-        for twin in scans.iter().filter_map(Weak::upgrade).filter(|scan| scan.call == self.call) {
-            twin.conditions().retain(|condition| own.contains(condition));
+        for twin in scans.iter().filter_map(Weak::upgrade) {
+            if twin.call.is_like(&self.call) {
+                twin.known().retain(|(it, at)| *at < self.bound_at || own.contains(it));
+            }
         }
     }
 
@@ -83,9 +105,9 @@ impl Pushed {
             let translator = Translator { scanned: scanned.collect::<Result<_>>()? };
             for at in 0..get!(duckdb_v2_table_function_filter_pushdown_get_filter_count(info))? {
                 let filter = get!(duckdb_v2_table_function_filter_pushdown_get_filter(info, at))?;
-                let (condition, mut known) = (translator.condition(filter, 0)?, self.conditions());
-                if condition != Condition::Unknown && !known.contains(&condition) {
-                    known.push(condition);
+                let (condition, mut known) = (translator.condition(filter, 0)?, self.known());
+                if condition != Condition::Unknown && known.iter().all(|it| it.0 != condition) {
+                    known.push((condition, now()));
                 }
             }
         }

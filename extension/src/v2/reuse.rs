@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use lance_group::Result;
 use lance_group::options::Value;
+use lance_group_functions::{Host, Settings};
 
 use super::client::Client;
-use crate::declare::{Host, Settings};
+use crate::settings::{self, Files};
 
 /// Long enough for DuckDB to plan a query. It bounds how long another program's commit is missed.
 const FRESH_FOR: Duration = Duration::from_millis(10);
@@ -36,7 +37,7 @@ impl Circumstances {
     pub fn read(client: &Client) -> Result<(Self, Host)> {
         let writes = WRITES.load(Ordering::SeqCst);
         let recorder = Recorder { client, answers: RefCell::default() };
-        let host = Host::read(&recorder)?;
+        let host = settings::host(&recorder)?;
         Ok((Self { settings: recorder.answers.into_inner(), writes }, host))
     }
 }
@@ -76,10 +77,12 @@ impl Settings for Recorder<'_> {
     fn get(&self, name: &str) -> Result<Value> {
         self.client.get(name).inspect(|value| self.answers.borrow_mut().push(value.clone()))
     }
+}
 
-    fn open_error(&self, path: &str) -> Option<String> {
-        self.client
-            .open_error(path)
-            .inspect(|error| self.answers.borrow_mut().push(error.as_str().into()))
+impl Files for Recorder<'_> {
+    fn may_open(&self, path: &str) -> bool {
+        let may_open = self.client.may_open(path);
+        self.answers.borrow_mut().push(may_open.into());
+        may_open
     }
 }

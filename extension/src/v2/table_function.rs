@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
-use lance_group::options::Value;
 use lance_group::{Error, Result, ResultExt};
+use lance_group_functions::{Call, Function, Host, ROWS, Table, has_defaults};
 use libduckdb_sys::v2 as ffi;
 use libduckdb_sys::v2::DUCKDB_V2_FUNCTION_PARAMETER_KIND::*;
 use libduckdb_sys::v2::duckdb_v2_context_handle as Context;
@@ -15,9 +14,13 @@ use super::pushdown::Pushed;
 use super::reuse::{self, Circumstances, Stamp};
 use super::value::{self, TypeId};
 use super::vectors::Importer;
+use super::{connection, export};
+use crate::chunks::Chunks;
 use crate::columns::{self, Column};
-use crate::declare::{Call, Chunks, Function, Scan, Table};
-use crate::runtime;
+use crate::statement::{self, Connections, Request, Started};
+
+/// A function, and the connections of the database that it is registered in.
+type Registered = (&'static Function, Arc<Connections>);
 
 /// Makes `function` callable.
 ///
@@ -27,37 +30,16 @@ pub unsafe fn register(
     extension: ffi::duckdb_v2_extension_handle,
     client: &Client,
     function: &'static Function,
+    connections: &Arc<Connections>,
 ) -> Result<()> {
-    let any = client.simple_type(TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_ANY)?;
-    let varchar = client.simple_type(TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR)?;
     unsafe {
         let owner = own!(duckdb_v2_table_function_create(client.factory()?))?;
         let raw = owner.raw();
         call!(duckdb_v2_table_function_set_name(raw, &view(function.name)))?;
         let docs = get!(duckdb_v2_table_function_get_docs(raw))?;
-        call!(duckdb_v2_function_docs_set_description(docs, &view(function.doc)))?;
-
-        let signature = get!(duckdb_v2_table_function_get_signature(raw))?;
-        let null = own!(duckdb_v2_value_create_null(client.factory()?, varchar.raw()))?;
-        let add = |name: &str, default, kind| {
-            call!(duckdb_v2_function_signature_add_parameter(
-                signature,
-                &view(name),
-                any.raw(),
-                default,
-                kind
-            ))
-        };
-        let has_defaults = crate::functions::has_defaults(function);
-        let default = if has_defaults { null.raw() } else { std::ptr::null_mut() };
-        for name in function.positional {
-            add(name, default, DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_ONLY)?;
-        }
-        for name in function.named_parameters() {
-            add(name, null.raw(), DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_ONLY)?;
-        }
-
-        call!(duckdb_v2_table_function_set_user_data(raw, &mut give(function)))?;
+        describe(function, client, docs, get!(duckdb_v2_table_function_get_signature(raw))?)?;
+        let mut registered = give::<Registered>((function, connections.clone()));
+        call!(duckdb_v2_table_function_set_user_data(raw, &raw mut registered))?;
         call!(duckdb_v2_table_function_set_projection_pushdown(raw, true))?;
         call!(duckdb_v2_table_function_set_bind_callback(raw, Some(bind)))?;
         call!(duckdb_v2_table_function_set_filter_pushdown_callback(raw, Some(push_down)))?;
@@ -71,10 +53,39 @@ pub unsafe fn register(
     }
 }
 
+/// Gives DuckDB the description and the parameters of `function`.
+///
+/// # Safety
+/// `docs` and `signature` are those of a function that is being made.
+pub unsafe fn describe(
+    function: &Function,
+    client: &Client,
+    docs: ffi::duckdb_v2_function_docs_handle,
+    signature: ffi::duckdb_v2_function_signature_handle,
+) -> Result<()> {
+    let any = client.simple_type(TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_ANY)?;
+    let varchar = client.simple_type(TypeId::DUCKDB_V2_LOGICAL_TYPE_ID_VARCHAR)?;
+    unsafe {
+        call!(duckdb_v2_function_docs_set_description(docs, &view(function.doc)))?;
+        let null = own!(duckdb_v2_value_create_null(client.factory()?, varchar.raw()))?;
+        let add = |name: &str, default, kind| {
+            let (name, any) = (view(name), any.raw());
+            call!(duckdb_v2_function_signature_add_parameter(signature, &name, any, default, kind))
+        };
+        let default = if has_defaults(function) { null.raw() } else { std::ptr::null_mut() };
+        for name in function.positional {
+            add(name, default, DUCKDB_V2_FUNCTION_PARAMETER_KIND_POSITIONAL_ONLY)?;
+        }
+        for name in function.named_parameters() {
+            add(name, null.raw(), DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_ONLY)?;
+        }
+    }
+    Ok(())
+}
+
 /// The state of a bound call.
 struct Bound {
-    call: Call,
-    table: Table,
+    bound: statement::Bound,
     columns: Vec<Column>,
     pushed: Arc<Pushed>,
     stamp: Stamp,
@@ -90,7 +101,7 @@ impl Drop for Bound {
 
 /// The state of one execution.
 struct Running {
-    scan: Scan,
+    started: Started,
     /// The columns of the scan's batches, and of DuckDB's chunks.
     columns: Vec<Column>,
 }
@@ -101,21 +112,34 @@ struct Thread {
     importers: Vec<Importer>,
 }
 
-unsafe fn arguments(
+/// The call of `function` that DuckDB is binding.
+///
+/// # Safety
+/// `info` is that of a running bind of a function that [`describe`] has described.
+pub unsafe fn call(
     info: ffi::duckdb_v2_function_bind_info_handle,
-    function: &Function,
-) -> Result<Vec<(&'static str, Value)>> {
-    let count = function.positional.len() + function.named_parameters().count();
-    let argument = |at: u64| unsafe {
-        let given = text(get!(duckdb_v2_function_bind_get_arg_name(info, at))?);
-        let mut declared = function.positional.iter().copied().chain(function.named_parameters());
-        let name = declared.find(|name| name.eq_ignore_ascii_case(&given));
+    function: &'static Function,
+    client: &Client,
+    host: Host,
+) -> Result<Call> {
+    let declared = || function.positional.iter().copied().chain(function.named_parameters());
+    let (mut arguments, mut rows) = (Vec::new(), None);
+    for at in 0..declared().count() as u64 {
+        let given = unsafe { text(get!(duckdb_v2_function_bind_get_arg_name(info, at))?) };
+        let name = declared().find(|name| name.eq_ignore_ascii_case(&given));
         let name =
             name.ok_or_else(|| Error::Internal(format!("DuckDB passed the argument '{given}'")))?;
-        let value = value::read(&own!(duckdb_v2_function_bind_get_arg_value(info, at))?);
-        Ok((name, value.context(|| format!("cannot read '{name}'"))?))
-    };
-    (0..count as u64).map(argument).collect()
+        let given = unsafe { own!(duckdb_v2_function_bind_get_arg_value(info, at))? };
+        let reading = || format!("cannot read '{name}'");
+        if name == ROWS
+            && let Some(found) = export::rows(&given, client).context(reading)?
+        {
+            rows = Some(found);
+        } else {
+            arguments.push((name, value::read(&given).context(reading)?));
+        }
+    }
+    Ok(Call::new(function, arguments, host).with_rows(rows))
 }
 
 unsafe extern "C" fn bind(
@@ -127,14 +151,15 @@ unsafe extern "C" fn bind(
     // SAFETY: DuckDB passes a live bind, of a function that `register` made.
     unsafe {
         binding(slot, || {
-            let function = *get!(duckdb_v2_function_bind_get_user_data(info))?.cast::<&Function>();
-            let (client, arguments) = (Client::of(context), arguments(info, function)?);
+            let (function, all) =
+                &*get!(duckdb_v2_function_bind_get_user_data(info))?.cast::<Registered>();
+            let client = Client::of(context);
             let (circumstances, host) = Circumstances::read(&client)?;
-            let call = Call::new(function, arguments.clone(), host);
+            let (call, connection) =
+                (call(info, function, &client, host)?, connection::binding(&client, all)?);
+            let bound = statement::Bound::new(call, connection, &|| client.is_interrupted())?;
 
-            let table = runtime::run(call.clone().bind().boxed(), &|| client.is_interrupted())?;
-
-            let mut columns = columns::of(&table.schema());
+            let mut columns = columns::of(&bound.table.schema());
             for column in &mut columns {
                 let importer = Importer::new(&client, column.field()).or_else(|error| {
                     *column = column.clone().refused(&error);
@@ -149,12 +174,11 @@ unsafe extern "C" fn bind(
             }
             call!(duckdb_v2_table_function_bind_set_cardinality(
                 result,
-                table.row_estimate(),
+                bound.table.row_estimate(),
                 false
             ))?;
-            let (pushed, stamp) =
-                (Pushed::new(function.name, arguments), Stamp::new(circumstances));
-            let mut bound = give(Bound { call, table, columns, pushed, stamp });
+            let (pushed, stamp) = (Pushed::new(bound.call.clone()), Stamp::new(circumstances));
+            let mut bound = give(Bound { bound, columns, pushed, stamp });
             call!(duckdb_v2_function_bind_set_bind_data(info, &raw mut bound))
         });
     }
@@ -195,28 +219,19 @@ unsafe extern "C" fn init(
             }
 
             let client = Client::of(context);
-            let interrupted = || client.is_interrupted();
             let (circumstances, host) = Circumstances::read(&client)?;
-            let resources = host.resources;
-            let table = if bound.stamp.claim(&circumstances) {
-                bound.table.clone()
-            } else {
-                bound.call.bind_again(host, &bound.table, &interrupted)?
-            };
-            let (writes, conditions) =
-                (matches!(table, Table::Action(..)), bound.pushed.conditions().clone());
-            let start = async move {
-                table.narrowed(&conditions).await?.start(projection, resources).await
-            };
-            let scan = runtime::run(start.boxed(), &interrupted);
-            if writes {
+            let (threads, is_fresh) = (host.resources.threads, bound.stamp.claim(&circumstances));
+            let conditions = bound.pushed.conditions();
+            let request = Request { host, is_fresh, may_linger: false, projection, conditions };
+            let started = bound.bound.start(request, &|| client.is_interrupted());
+            if matches!(bound.bound.table, Table::Action(..)) {
                 reuse::note_write();
             }
-            let scan = scan?;
+            let started = started?;
 
-            let threads = scan.max_readers().clamp(1, resources.threads) as u64;
+            let threads = started.scan.max_readers().clamp(1, threads) as u64;
             call!(duckdb_v2_table_function_init_global_set_max_threads(info, threads))?;
-            let mut state = give(Running { scan, columns });
+            let mut state = give(Running { started, columns });
             call!(duckdb_v2_table_function_init_global_set_global_state(info, &raw mut state))
         });
     }
@@ -259,9 +274,10 @@ unsafe extern "C" fn produce(
                 &mut *get!(duckdb_v2_table_function_exec_get_local_state(info))?.cast::<Thread>();
             let chunk = get!(duckdb_v2_table_function_exec_get_output_chunk(info))?;
             let most = get!(duckdb_v2_data_chunk_get_capacity(chunk))? as usize;
-            let interrupted = || Client::of(context).is_interrupted();
+            let client = Client::of(context);
+            let interrupted = || client.is_interrupted();
             // A chunk that is left empty tells DuckDB that this thread is done.
-            let Some(rows) = own.chunks.next(&shared.scan, most, &interrupted)? else {
+            let Some(rows) = own.chunks.next(&shared.started.scan, most, &interrupted)? else {
                 return Ok(());
             };
             for (at, (column, importer)) in
@@ -306,7 +322,7 @@ unsafe extern "C" fn progress(
         running(slot, || {
             let shared =
                 get!(duckdb_v2_table_function_progress_get_global_state(info))?.cast::<Running>();
-            let done = shared.as_ref().map_or(0.0, |shared| shared.scan.progress());
+            let done = shared.as_ref().map_or(0.0, |shared| shared.started.scan.progress());
             call!(duckdb_v2_table_function_progress_set_progress(info, done))
         });
     }

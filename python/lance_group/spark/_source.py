@@ -39,6 +39,7 @@ class _Part(InputPartition):
     conditions: list[Any]
     # The members and versions that `positions` were counted in.
     plan: str | None
+    snapshots: str
     positions: list[tuple[int, int]]
 
 
@@ -57,15 +58,15 @@ class LanceGroupSource(DataSource):
         if (many := table.groups()) is not None:
             self.groups = [_Snapshot(*group) for group in many]
         else:
-            uri, name, version = _native.resolve(*session.prepare(at))
+            uri, name, version, _ = _native.resolve(*session.prepare(at))
             self.groups = [_Snapshot(session.lasting_name(str(given.groups), uri), name, version)]
             # A commit may have come between the two calls.
             table = self.bind(self.groups[0])
         schema = pa.schema(table)
         self.fields = [schema.field(column_index(schema, n)) for n in given.columns or schema.names]
 
-    def bind(self, group: _Snapshot) -> _native.Table:
-        at = {"group": group.address, "version": group.version}
+    def bind(self, group: _Snapshot, snapshots: str | None = None) -> _native.Table:
+        at = {"group": group.address, "version": group.version, "snapshots": snapshots}
         return self.given.session.bind(self.given.function, at | self.given.query)
 
     def schema(self) -> StructType:
@@ -95,7 +96,7 @@ class _Reader(DataSourceReader):
         else:
             rows = min(max(math.ceil(total / _FEWEST_PARTITIONS), _FEWEST_ROWS), _MOST_ROWS)
         return [
-            _Part(group, conditions, table.describe(), positions)
+            _Part(group, conditions, table.describe(), table.snapshots(), positions)
             for group, conditions, table in plans
             for positions in table.split(math.ceil(table.row_estimate() / rows))
         ]
@@ -110,7 +111,7 @@ class _Reader(DataSourceReader):
         if not isinstance(partition, _Part):
             return
         source, group = self.source, partition.group
-        table = _narrowed(source.bind(group), partition.conditions)
+        table = _narrowed(source.bind(group, partition.snapshots), partition.conditions)
         if table.describe() != partition.plan:
             raise InvalidError(
                 f"group '{group.name}' was planned as {partition.plan} and is now "

@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt};
 use super::{Groups, in_parallel};
 use crate::catalog::listing::Columns;
 use crate::catalog::namespace::Place;
-use crate::{At, Context, LanceGroup, Result};
+use crate::{At, Context, Result, Snapshots};
 
 #[derive(Default)]
 struct Row {
@@ -22,8 +22,12 @@ impl Groups {
     /// One row per group, at its latest version. A group that cannot be opened is listed too,
     /// with the reason in `problem`.
     pub async fn table(&self) -> Result<RecordBatch> {
-        let context = self.context.clone();
-        let rows = self.places.clone().into_iter().map(move |it| row(it, context.clone()).boxed());
+        let (context, snapshots) = (self.context.clone(), self.snapshots());
+        let rows = self
+            .places
+            .clone()
+            .into_iter()
+            .map(move |it| row(it, snapshots.clone(), context.clone()).boxed());
         let rows: Vec<Row> = in_parallel(rows).collect().await;
         Columns::of(&rows)
             .text("name", |row| Some(&row.name))
@@ -37,10 +41,10 @@ impl Groups {
     }
 }
 
-async fn row(place: Place, context: Context) -> Row {
+async fn row(place: Place, snapshots: Snapshots, context: Context) -> Row {
     let (uri, name) = (place.folder.to_string(), place.default_name());
     let is_named = place.name.is_some();
-    match LanceGroup::open_in(place, At::Latest, &context).await {
+    match snapshots.open_in(place, At::Latest, &context).await {
         Ok(group) => Row {
             name: if is_named { name } else { group.name().to_string() },
             uri,

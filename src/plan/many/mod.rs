@@ -18,6 +18,7 @@ pub use plan::UnionPlan;
 use crate::base::location::{Location, redact};
 use crate::base::parallel::spawned;
 use crate::catalog::namespace::{self, Catalog, Name, Place};
+use crate::catalog::snapshots::Snapshots;
 use crate::{Context, Error, Result};
 
 /// How many groups or folders are being opened at a time.
@@ -36,6 +37,7 @@ const CONCURRENCY: usize = 16;
 pub struct Groups {
     places: Vec<Place>,
     context: Context,
+    snapshots: Option<Snapshots>,
 }
 
 impl Groups {
@@ -64,7 +66,7 @@ impl Groups {
             }
             places.extend(matched);
         }
-        Ok(Self { places, context: context.clone() })
+        Ok(Self::of(places, context))
     }
 
     /// The groups at any depth in `folder`, or those that it matches if it is a pattern. A name
@@ -78,13 +80,27 @@ impl Groups {
             let folders = find::under(Location::of_group(folder)?, context).await?;
             folders.into_iter().map(Place::from).collect()
         };
-        Ok(Self { places, context: context.clone() })
+        Ok(Self::of(places, context))
     }
 
     /// The groups in the context's namespace, in the order of their names.
     pub async fn in_namespace(context: &Context) -> Result<Self> {
         let places = namespace::list::matching("**", context).boxed().await?;
-        Ok(Self { places, context: context.clone() })
+        Ok(Self::of(places, context))
+    }
+
+    /// These groups, to be opened at the versions that `snapshots` remembers.
+    pub fn with_snapshots(self, snapshots: Snapshots) -> Self {
+        Self { snapshots: Some(snapshots), ..self }
+    }
+
+    fn of(places: Vec<Place>, context: &Context) -> Self {
+        Self { places, context: context.clone(), snapshots: None }
+    }
+
+    /// What one plan or listing opens its groups through.
+    fn snapshots(&self) -> Snapshots {
+        self.snapshots.clone().unwrap_or_default()
     }
 
     /// Whether `name` has wildcards, and is not a group's own name in spite of them.

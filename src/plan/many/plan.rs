@@ -8,6 +8,7 @@ use futures::{FutureExt, TryStreamExt};
 use super::{Groups, UnionExecution, in_parallel, unite};
 use crate::base::location::Location;
 use crate::catalog::namespace::Place;
+use crate::catalog::snapshots::Snapshots;
 use crate::{At, Condition, Context, Error, LanceGroup, Plan, Query, Resources, Result, ResultExt};
 
 /// How many local groups stay open from planning to execution. The rest are opened again.
@@ -33,6 +34,7 @@ pub struct UnionPlan {
 /// How the query is made in any of the groups.
 struct Source {
     context: Context,
+    snapshots: Snapshots,
     query: Box<dyn Fn(&LanceGroup) -> Query + Send + Sync>,
 }
 
@@ -58,7 +60,8 @@ impl Groups {
         at: At,
         query: impl Fn(&LanceGroup) -> Query + Send + Sync + 'static,
     ) -> Result<UnionPlan> {
-        let source = Arc::new(Source { context: self.context.clone(), query: Box::new(query) });
+        let (context, snapshots) = (self.context.clone(), self.snapshots());
+        let source = Arc::new(Source { context, snapshots, query: Box::new(query) });
         let shared = source.clone();
         let planned = self.places.clone().into_iter().enumerate().map(move |(index, place)| {
             let (source, at) = (shared.clone(), at.clone());
@@ -85,7 +88,7 @@ impl Groups {
 
 impl Source {
     async fn open(&self, place: &Place, at: At) -> Result<(LanceGroup, Plan)> {
-        let group = LanceGroup::open_in(place.clone(), at, &self.context).await?;
+        let group = self.snapshots.open_in(place.clone(), at, &self.context).await?;
         let plan = (self.query)(&group).plan().await.context(|| format!("in group '{place}'"))?;
         Ok((group, plan))
     }

@@ -1,20 +1,20 @@
-//! How a SQL function is declared, independent of the version of DuckDB's C API.
+//! How a function is declared, whichever host calls it.
 //!
 //! A [`Function`] binds a [`Call`] to a [`Table`]. Binding also happens for `EXPLAIN`, `DESCRIBE`
 //! and `PREPARE`, so it changes nothing: a write is a [`Table::action`].
 
 mod call;
-mod chunks;
 mod host;
+mod session;
 mod setting;
 mod table;
 
 use futures::future::BoxFuture;
 use lance_group::{At, Edit, Result};
 
-pub use call::Call;
-pub use chunks::Chunks;
-pub use host::{ALWAYS_THERE, Host, Settings};
+pub use call::{Call, ROWS};
+pub use host::{Host, Settings};
+pub use session::Session;
 pub use setting::{SETTINGS, Setting};
 pub use table::{Reader, Scan, Table};
 

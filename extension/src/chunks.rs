@@ -2,9 +2,8 @@
 
 use arrow::array::RecordBatch;
 use lance_group::Result;
-
-use super::{Reader, Scan};
-use crate::runtime::{self, Interrupted};
+use lance_group_functions::runtime::{self, Interrupted};
+use lance_group_functions::{Reader, Scan};
 
 /// The state of one thread of an execution.
 #[derive(Default)]

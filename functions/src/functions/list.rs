@@ -19,5 +19,5 @@ async fn bind(call: Call) -> Result<Table> {
         Some(folder) => Groups::under(&folder, &call.context()?).await?,
         None => Groups::in_namespace(&call.context()?).await?,
     };
-    Ok(Table::Rows(groups.table().await?))
+    Ok(Table::Rows(call.groups(groups).table().await?))
 }

@@ -1,4 +1,4 @@
-//! Runs asynchronous work for DuckDB's threads, and stops it when the query is interrupted.
+//! Runs asynchronous work for the host's threads, and stops it when the query is interrupted.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -16,8 +16,8 @@ use tokio::task::JoinHandle;
 /// Lance's planning futures nest deeply. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 32 << 20;
 
-/// A shorter wait is never cut: DuckDB notices an interrupt right after it, and only DuckDB can
-/// report one as the kind of error that clients expect.
+/// A shorter wait is never cut: the host notices an interrupt right after it, and only the host
+/// can report one as the kind of error that clients expect.
 const SHORT_WAIT: Duration = Duration::from_millis(250);
 
 /// How often a longer wait asks whether the query was interrupted.
@@ -95,9 +95,15 @@ pub fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panic_error(panic)))
 }
 
+/// Prepares the library for a host: panics become errors, and events are collected for its log.
+pub fn prepare() {
+    silence_panics();
+    crate::log::collect();
+}
+
 /// Keeps panics off the host's stderr; they reach the user as errors. The hook belongs to this
 /// library's copy of `std`, so other Rust code in the process keeps its own.
-pub fn silence_panics() {
+fn silence_panics() {
     if std::env::var_os("LANCE_GROUP_PRINT_PANICS").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
@@ -107,7 +113,8 @@ fn cancelled() -> Error {
     Error::Context { context: "Interrupted".to_string(), cause: Box::new(Error::Cancelled) }
 }
 
-fn panic_error(panic: Box<dyn Any + Send>) -> Error {
+/// The error for a caught panic, with its text.
+pub fn panic_error(panic: Box<dyn Any + Send>) -> Error {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
     Error::Internal(text.unwrap_or("a panic without a message").to_string())

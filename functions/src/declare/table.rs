@@ -45,7 +45,7 @@ impl Table {
         }
     }
 
-    /// About how many rows there are, which DuckDB needs to choose a join plan.
+    /// About how many rows there are, which an engine needs to choose a join plan.
     pub fn row_estimate(&self) -> u64 {
         match self {
             Self::Rows(batch) => batch.num_rows() as u64,
@@ -76,7 +76,7 @@ impl Table {
     }
 }
 
-/// One execution of a [`Table`], shared by DuckDB's threads. Dropping it stops the work.
+/// One execution of a [`Table`], shared by the host's threads. Dropping it stops the work.
 pub enum Scan {
     /// One batch, which goes to the first reader.
     Rows(Mutex<Option<RecordBatch>>),
@@ -133,6 +133,7 @@ impl Reader {
     }
 
     /// The next batch, of any size.
+    #[expect(clippy::should_implement_trait, reason = "it is asynchronous, like a cursor's")]
     pub fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
         match self {
             Self::Rows(batch) => std::future::ready(Ok(batch.take())).boxed(),

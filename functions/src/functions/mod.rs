@@ -10,7 +10,6 @@ mod create;
 mod drop;
 mod expire;
 mod history;
-mod import;
 mod ingest;
 mod list;
 mod listings;
@@ -31,8 +30,7 @@ mod window;
 
 use crate::declare::Function;
 
-/// Whether a call of `function` may leave out its positional arguments, which are then NULL. The
-/// stable C API has no way to allow that.
+/// Whether a call of `function` may leave out its positional arguments, which are then NULL.
 pub fn has_defaults(function: &Function) -> bool {
     function.name == list::FUNCTION.name
 }
@@ -44,7 +42,7 @@ pub static FOR_MEMBER: &Function = &scan::FUNCTION;
 /// What a view's name stands for.
 pub static FOR_VIEW: &Function = &view::FUNCTION;
 
-/// Every function that `LOAD` registers.
+/// Every function that a host offers.
 pub static ALL: &[&Function] = &[
     &listings::MEMBERS,
     &listings::RELATIONSHIPS,
@@ -66,7 +64,6 @@ pub static ALL: &[&Function] = &[
     &drop::FUNCTION,
     &repin::FUNCTION,
     &apply::FUNCTION,
-    &import::FUNCTION,
     &ingest::FUNCTION,
     &materialize::FUNCTION,
     &history::HISTORY,

@@ -3,8 +3,8 @@
 use futures::FutureExt;
 use lance_group::options::Value;
 use lance_group::{At, Commit, Error, LanceGroup, Result, WriteMode};
+use lance_group_functions::{Call, Function, Table, WRITE};
 
-use crate::declare::{Call, Function, Table, WRITE};
 use crate::import::{self, ImportOptions};
 
 pub static FUNCTION: Function = Function {

@@ -25,7 +25,7 @@ pub async fn of_any(
         return of_one(call, query).await;
     }
     let (filter, at) = (call.optional("filter", Value::text)?, call.at()?);
-    let groups = Groups::find(&names, &context).await?;
+    let groups = call.groups(Groups::find(&names, &context).await?);
     Ok(Table::Union(groups.plan(at, move |group| filtered(query(group), filter.as_deref())).await?))
 }
 

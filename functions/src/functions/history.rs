@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use lance_group::options::Value;
-use lance_group::{At, LanceGroup, Result};
+use lance_group::{At, Result};
 
 use crate::declare::{Call, Function, READ, Table};
 
@@ -27,7 +27,6 @@ pub static DIFF: Function = Function {
 async fn diff(call: Call) -> Result<Table> {
     let from = call.required("from_version", Value::unsigned)?;
     let to = call.required("to_version", Value::unsigned)?;
-    let group =
-        LanceGroup::open_at(&call.text("group")?, At::Version(from), &call.context()?).await?;
+    let group = call.open_group_at(At::Version(from)).await?;
     Ok(Table::Rows(group.diff_table(to).await?))
 }

@@ -1,4 +1,4 @@
-//! The extension's own settings.
+//! The settings that every host offers.
 
 /// A setting of type VARCHAR, empty by default, that each connection sets for itself.
 pub struct Setting {
@@ -23,5 +23,5 @@ pub(super) const STORAGE_OPTIONS: Setting = Setting {
     doc: "A map of storage options for every call, below those that a call gives itself.",
 };
 
-/// Every setting that `LOAD` registers.
+/// Every setting.
 pub static SETTINGS: &[Setting] = &[NAMESPACE, NAMESPACE_OPTIONS, STORAGE_OPTIONS];

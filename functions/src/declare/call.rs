@@ -1,18 +1,21 @@
 //! One call of a SQL function: its arguments, and the connection it came from.
 
-use futures::FutureExt;
+use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
 use lance_group::options::Value;
-use lance_group::{At, Context, Edit, Error, LanceGroup, Result};
+use lance_group::{At, Context, Edit, Error, Groups, LanceGroup, Result};
 
 use super::{Function, Host, Table};
-use crate::columns::{self, Column};
-use crate::runtime::{self, Interrupted};
+
+/// The parameter that may hold the caller's own rows, which a host hands over with their types.
+pub const ROWS: &str = "rows";
 
 /// The arguments of a call, by parameter name. An argument that is NULL counts as not given.
 #[derive(Clone)]
 pub struct Call {
     function: &'static Function,
     arguments: Vec<(&'static str, Value)>,
+    rows: Option<(SchemaRef, Vec<RecordBatch>)>,
     /// What the calling connection allows and offers.
     pub host: Host,
 }
@@ -24,7 +27,18 @@ impl Call {
         arguments: Vec<(&'static str, Value)>,
         host: Host,
     ) -> Self {
-        Self { function, arguments, host }
+        Self { function, arguments, rows: None, host }
+    }
+
+    /// This call, with the caller's own rows as the argument [`ROWS`].
+    pub fn with_rows(self, rows: Option<(SchemaRef, Vec<RecordBatch>)>) -> Self {
+        Self { rows, ..self }
+    }
+
+    /// Whether `other` calls the same function with the same arguments.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.function.name, &self.arguments, &self.rows)
+            == (other.function.name, &other.arguments, &other.rows)
     }
 
     /// Binds the call, as its function says.
@@ -32,24 +46,16 @@ impl Call {
         (self.function.bind)(self).await
     }
 
-    /// Binds the call for a later execution of a prepared statement, which `first` was bound for.
-    pub fn bind_again(&self, host: Host, first: &Table, interrupted: Interrupted) -> Result<Table> {
-        let table = runtime::run(Self { host, ..self.clone() }.bind().boxed(), interrupted)?;
-        let shown = |table: &Table| {
-            let columns = columns::of(&table.schema());
-            columns.iter().map(Column::field).cloned().collect::<Vec<_>>()
-        };
-        if shown(&table) != shown(first) {
-            let problem = "have changed since the statement was prepared";
-            return Err(Error::invalid("the result's columns", problem, "prepare it again"));
-        }
-        Ok(table)
-    }
-
     /// The argument called `name`, if it was given.
     pub fn value(&self, name: &str) -> Option<&Value> {
         let found = self.arguments.iter().find(|(given, _)| *given == name);
         found.map(|(_, value)| value).filter(|value| **value != Value::Null)
+    }
+
+    /// The argument called `name`, if it is rows. [`Self::value`] then has nothing.
+    pub fn rows(&self, name: &str) -> Option<Box<dyn RecordBatchReader + Send>> {
+        let (schema, batches) = self.rows.clone().filter(|_| name == ROWS)?;
+        Some(Box::new(RecordBatchIterator::new(batches.into_iter().map(Ok), schema)))
     }
 
     /// The argument called `name`, if it was given, read by a method such as [`Value::unsigned`].
@@ -111,7 +117,17 @@ impl Call {
 
     /// Opens the argument `group`, as the parameters of [`super::READ`] say.
     pub async fn open_group(&self) -> Result<LanceGroup> {
-        LanceGroup::open_at(&self.text("group")?, self.at()?, &self.context()?).await
+        self.open_group_at(self.at()?).await
+    }
+
+    /// Opens the argument `group` at the version that `at` means to the whole statement.
+    pub async fn open_group_at(&self, at: At) -> Result<LanceGroup> {
+        self.host.snapshots.open(&self.text("group")?, at, &self.context()?).await
+    }
+
+    /// `found`, to be opened at the versions that the whole statement reads.
+    pub fn groups(&self, found: Groups) -> Groups {
+        found.with_snapshots(self.host.snapshots.clone())
     }
 
     /// An empty edit of the argument `group`, as the parameters of [`super::WRITE`] say.
