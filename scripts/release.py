@@ -25,6 +25,9 @@ V1_FILE, V2_FILE = OUTPUT / NAME, OUTPUT / "v2" / NAME
 # The version of the stable C API that the v1 entry asks for.
 V1_API = "v1.5.6"
 MACOS = sys.platform == "darwin"
+SUFFIX = "dylib" if MACOS else "so"
+# What DuckDB enters the Python package's library through, by the v2 API.
+PYTHON_ENTRY = f"release/liblance_group_python_entry.{SUFFIX}"
 
 
 def duckdb_platform() -> str:
@@ -98,13 +101,14 @@ def main() -> None:
     strip = parser.parse_args().strip
     with claim_target() as target:
         cargo(target, ["build", "--release", "--workspace", "--locked"])
-        suffix = "dylib" if MACOS else "so"
-        library, v1 = target / f"release/liblance_group_duckdb.{suffix}", footer("C_STRUCT", V1_API)
+        v1, v2 = footer("C_STRUCT", V1_API), footer("C_STRUCT_UNSTABLE", v2_release())
+        library = target / f"release/liblance_group_duckdb.{SUFFIX}"
         publish(library, V1_FILE, strip, v1)
-        publish(library, V2_FILE, strip, footer("C_STRUCT_UNSTABLE", v2_release()))
+        publish(library, V2_FILE, strip, v2)
         # Where DuckDB's community repository collects it.
         link(V1_FILE, OUTPUT / "extension" / "lance_group" / NAME)
-        publish(target / f"release/liblance_group_python.{suffix}", PACKAGE / NAME, strip, v1)
+        publish(target / f"release/liblance_group_python.{SUFFIX}", PACKAGE / NAME, strip, v1)
+        publish(target / PYTHON_ENTRY, PACKAGE / "v2" / NAME, strip, v2)
         publish(target / "release" / "lance-group-sqltest", OUTPUT / "sqltest", strip)
 
 

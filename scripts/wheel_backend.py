@@ -23,7 +23,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from cargo import cargo, claim_target
 from environments import CHECKOUT
-from release import NAME, V1_API, footer, remove_symbols
+from release import NAME, PYTHON_ENTRY, V1_API, footer, remove_symbols, v2_release
 
 
 def build_sdist(sdist_directory: str, config_settings: Mapping[str, Any] | None = None) -> str:
@@ -56,7 +56,7 @@ def build_wheel(
         command += ["--compression-method", "stored", "--auditwheel", "skip"]
         subprocess.run(command, cwd=CHECKOUT, env=environment, check=True)
         (built,) = folder.glob("*.whl")
-        repack(built, Path(wheel_directory, built.name))
+        repack(built, target / PYTHON_ENTRY, Path(wheel_directory, built.name))
     return built.name
 
 
@@ -66,24 +66,29 @@ def maturin_program() -> str:
     return shutil.which("maturin", path=folders) or sys.exit("maturin was not found; install it")
 
 
-def repack(built: Path, wheel: Path) -> None:
-    """Copies a wheel, with its native module turned into the extension file."""
+def repack(built: Path, entry: Path, wheel: Path) -> None:
+    """Copies a wheel, with its native module and `entry` turned into the extension files."""
     with ZipFile(built) as source, ZipFile(wheel, "w", ZIP_DEFLATED) as copy:
         (record,) = (name for name in source.namelist() if name.endswith(".dist-info/RECORD"))
         lines = [f"{record},,"]
-        for name in source.namelist():
-            if name == record:
-                continue
-            if name.endswith(".so"):
-                library = Path(source.extract(name, built.parent))
-                remove_symbols(library)
-                name = f"lance_group/{NAME}"
-                content = library.read_bytes() + footer("C_STRUCT", V1_API)
-            else:
-                content = source.read(name)
+
+        def add(name: str, content: bytes) -> None:
             copy.writestr(name, content)
             digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
             lines.append(f"{name},sha256={digest.decode()},{len(content)}")
+
+        def add_library(name: str, library: Path, trailer: bytes) -> None:
+            remove_symbols(library)
+            add(f"lance_group/{name}", library.read_bytes() + trailer)
+
+        for name in source.namelist():
+            if name.endswith(".so"):
+                library = Path(source.extract(name, built.parent))
+                add_library(NAME, library, footer("C_STRUCT", V1_API))
+            elif name != record:
+                add(name, source.read(name))
+        own = Path(shutil.copy(entry, built.parent))
+        add_library(f"v2/{NAME}", own, footer("C_STRUCT_UNSTABLE", v2_release()))
         copy.writestr(record, "\n".join(lines) + "\n")
 
 

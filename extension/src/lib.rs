@@ -3,7 +3,7 @@
 //! - [`settings`] reads what a connection allows, and [`statement`] binds and starts its calls.
 //! - [`columns`] recasts Arrow data in the types that DuckDB has, and [`exported`] does the reverse.
 //! - [`names`] turns a dotted table name into a call.
-//! - [`copy`] writes a query's rows as a member.
+//! - [`copy`] writes a query's rows as a member, and [`attach`] shows a group as a database.
 //! - [`v1`] speaks DuckDB's stable C API, and [`v2`] the newer one. The footer of the extension
 //!   file decides which of the two DuckDB enters. They and [`arrow_c`] hold all `unsafe` code.
 
@@ -11,6 +11,7 @@
 
 #[allow(unsafe_code)]
 mod arrow_c;
+mod attach;
 mod chunks;
 mod columns;
 mod copy;
@@ -19,6 +20,7 @@ mod exported;
 mod import;
 mod names;
 mod settings;
+mod sql;
 mod statement;
 #[allow(unsafe_code)]
 mod v1;
@@ -27,6 +29,7 @@ mod v2;
 
 use lance_group_functions::runtime;
 
+pub use attach::FUNCTION as ATTACH;
 pub use import::function::FUNCTION as IMPORT;
 
 /// Decoding allocates large buffers on one thread and frees them on another, which the system

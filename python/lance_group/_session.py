@@ -1,9 +1,10 @@
 """What every call needs beside its arguments: how storage is reached, and what it may use."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import pyarrow as pa
 
@@ -11,6 +12,9 @@ from . import _native
 from ._progress import Progress
 from ._values import Place, named
 from .errors import InvalidError
+
+if TYPE_CHECKING:
+    import duckdb
 
 _Named = dict[str, object]
 
@@ -36,6 +40,7 @@ class Session:
     storage_options: dict[str, str]
     namespace: str | None
     settings: dict[str, object]
+    namespace_options: Mapping[str, str] | None = None
 
     @staticmethod
     def of(given: Settings) -> "Session":
@@ -55,7 +60,8 @@ class Session:
             "threads": given.get("threads"),
             "memory_limit": given.get("memory_limit"),
         }
-        return Session(dict(given.get("storage_options") or {}), namespace or None, named(settings))
+        storage = dict(given.get("storage_options") or {})
+        return Session(storage, namespace or None, named(settings), given.get("namespace_options"))
 
     def prepare(self, arguments: Mapping[str, object]) -> tuple[_Named, _Named]:
         """The arguments and the settings of a native call."""
@@ -75,6 +81,14 @@ class Session:
             progress.follow(table.rows_written)
         batches = table.batches(list(range(len(schema))), progress.tick if progress else None)
         return pa.Table.from_batches(map(pa.record_batch, batches), schema)
+
+    def share_namespace(self, connection: "duckdb.DuckDBPyConnection") -> None:
+        """Has a DuckDB connection look up dotted names as this session does."""
+        if self.namespace:
+            connection.execute("SET lance_group_namespace = ?", [self.namespace])
+        if self.namespace_options:
+            options = json.dumps(dict(self.namespace_options), ensure_ascii=False)
+            connection.execute("SET lance_group_namespace_options = ?", [options])
 
     def lasting_name(self, name: Place, uri: str) -> str:
         """A name for the group at `uri` that holds in any working directory.

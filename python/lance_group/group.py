@@ -12,12 +12,13 @@ from ._feed import Feed
 from ._progress import Progress
 from ._session import Session, Settings
 from ._values import Option, Place, named
-from .connection import connect
+from .connection import connect, load
 from .edit import Changes, CommitOptions, Edit, Step
 from .report import Report
 from .rows import Rows
 
 if TYPE_CHECKING:
+    import duckdb
     import lance
 
 _Snapshot = tuple[str, str, int, str]
@@ -34,7 +35,8 @@ def open_group(
     """Opens a folder, a URL or a dotted name in a namespace, by default at its latest version."""
     session = Session.of(settings)
     arguments = {"group": name, "version": version, "tag": tag, "as_of": as_of}
-    return Group(session, name, _native.resolve(*session.prepare(arguments)))
+    is_held = (version, tag, as_of) != (None, None, None)
+    return Group(session, name, _native.resolve(*session.prepare(arguments)), is_held)
 
 
 def create_group(
@@ -52,8 +54,10 @@ class Group(Changes):
     moves it to the result and returns it. `Rows` taken from it earlier stay as they were.
     """
 
-    def __init__(self, session: Session, name: Place, snapshot: _Snapshot) -> None:
-        self._session = session
+    def __init__(
+        self, session: Session, name: Place, snapshot: _Snapshot, is_held: bool = False
+    ) -> None:
+        self._session, self._is_held = session, is_held
         self._uri, self._name, self._version, self._snapshots = snapshot
         self._address = session.lasting_name(name, self._uri)
 
@@ -116,6 +120,27 @@ class Group(Changes):
 
         uri, version, options = _native.locate(*self._session.prepare(self._at(member=member)))
         return lance.dataset(uri, version=version, storage_options=options or None)
+
+    def attach(
+        self,
+        connection: "duckdb.DuckDBPyConnection",
+        name: str,
+        *,
+        version: int | None = None,
+        tag: str | None = None,
+    ) -> None:
+        """Shows the group in DuckDB as the database `name`, with a view for each member and view.
+
+        The views follow the latest version, unless one is given here or was given to `open_group`.
+        """
+        if version is None and tag is None and self._is_held:
+            version = self.version
+        arguments = {"group": self._address, "name": name, "version": version, "tag": tag}
+        statements = self._session.fetch("attach", arguments)["statements"][0].as_py()
+        load(connection)
+        if self._address != self._uri:
+            self._session.share_namespace(connection)
+        connection.execute(statements)
 
     def scan(self, member: str, *, filter: str | None = None) -> Rows:
         """A member's rows at its pin."""

@@ -108,6 +108,11 @@ impl LanceGroup {
         &self.0.name
     }
 
+    /// What the group says of itself.
+    pub fn description(&self) -> Option<&str> {
+        self.manifest().header()?.description.as_deref()
+    }
+
     /// The group's folder, as an absolute path or a URL.
     pub fn uri(&self) -> &str {
         &self.0.uri

@@ -16,7 +16,7 @@ use super::client::Client;
 use super::handle::{Owned, borrowed_text, c_string, check, give, simple_type};
 use super::table_function::report;
 use super::{Connection, value};
-use crate::{names, settings};
+use crate::{names, settings, sql};
 
 const RESOLVE: &str = "lance_group_internal_resolve";
 
@@ -68,7 +68,7 @@ unsafe extern "C" fn scan(
             {
                 return Ok(());
             }
-            let sql = format!("FROM query({RESOLVE}({}))", quoted(&name, '\''));
+            let sql = format!("FROM query({RESOLVE}({}))", sql::text(&name));
             ffi::duckdb_replacement_scan_add_parameter(info, value::make(&Value::Text(sql))?.raw());
             ffi::duckdb_replacement_scan_set_function_name(info, c"query".as_ptr());
             STAGE.set(Some(Stage::Asked(name)));
@@ -107,10 +107,10 @@ fn resolve(name: String, client: &Client) -> Result<String> {
     if let Some((function, arguments)) =
         names::replacement(&parts, &host, &|| client.is_interrupted())?
     {
-        let arguments: Vec<_> = arguments.iter().map(|text| quoted(text, '\'')).collect();
+        let arguments: Vec<_> = arguments.iter().map(|text| sql::text(text)).collect();
         return Ok(format!("FROM {}({})", function.name, arguments.join(", ")));
     }
-    let sql = format!("FROM {}", quoted(&name, '"'));
+    let sql = format!("FROM {}", sql::name(&name));
     STAGE.with_borrow_mut(|stage| {
         if *stage == Some(Stage::Asked(name.clone())) {
             *stage = Some(Stage::NotOurs(name));
@@ -137,8 +137,4 @@ unsafe extern "C" fn produce(
             ffi::duckdb_vector_assign_string_element_len(output, row, text, length);
         }
     }
-}
-
-fn quoted(text: &str, quote: char) -> String {
-    format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
 }

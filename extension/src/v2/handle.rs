@@ -74,6 +74,7 @@ objects! {
     _duckdb_v2_file_open_options: duckdb_v2_file_open_options_destroy,
     _duckdb_v2_instance: duckdb_v2_instance_destroy,
     _duckdb_v2_logical_type: duckdb_v2_logical_type_destroy,
+    _duckdb_v2_pragma_function: duckdb_v2_pragma_function_destroy,
     _duckdb_v2_qname: duckdb_v2_qname_destroy,
     _duckdb_v2_replacement_scan: duckdb_v2_replacement_scan_destroy,
     _duckdb_v2_schema: duckdb_v2_schema_destroy,

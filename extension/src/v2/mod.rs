@@ -10,6 +10,7 @@ mod database;
 mod export;
 mod handle;
 mod names;
+mod pragma;
 mod pushdown;
 mod reuse;
 mod table_function;
@@ -55,6 +56,7 @@ pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_ex
                 table_function::register(input.extension, &client, function, &connections)?;
             }
             names::register(input.extension, &client)?;
+            pragma::register(input.extension, &client)?;
             connection::register(input.extension, &client)?;
             copy::register(input.extension, &client, &connections)
         });
