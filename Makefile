@@ -15,7 +15,7 @@ SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 .PHONY: help release demo shell test test-rust test-sql test-oldest test-python test-real lint \
 	soak format bench bench-kernel clean
 .PHONY: wheel test-packaging bench-connectors
-.PHONY: repository test-v2 configure_ci test_release
+.PHONY: dist repository test-v2 configure_ci test_release
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -30,6 +30,13 @@ repository: release ## Lay out build/repository for INSTALL (FOR=more DuckDB rel
 wheel: env-venv ## Build the Python wheel into build/wheels/
 	@rm -rf build/wheels
 	$(VENV)/python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheels .
+
+# The flag overrides the levels in Cargo.toml, which keep everyday builds short. It would have the
+# shared target folder compiled anew, so this build has its own.
+dist: ## Build the extension, the repository and the wheel, fully optimized and stripped (slow)
+	CARGO_TARGET_DIR="$(LANCE_GROUP_CACHE)/dist" CARGO_INCREMENTAL=0 \
+		RUSTFLAGS="$(RUSTFLAGS) -Copt-level=3" $(MAKE) STRIP=1 test-sql test-v2 repository wheel
+	@ls -lh $(EXTENSION) build/repository/*/*/*.gz build/wheels/*.whl
 
 demo: env-cli release ## Align a generated robot run in the DuckDB shell
 	@rm -rf build/demo && mkdir -p build/demo

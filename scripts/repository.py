@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import gzip
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 from environments import CHECKOUT
@@ -25,15 +28,28 @@ def supported(text: str) -> str:
     return "v" + text.removeprefix("v")
 
 
+def compress(source: Path, destination: Path, level: int) -> Path:
+    """Writes `source` as a gzip file, the form in which DuckDB fetches an extension."""
+    destination.parent.mkdir()
+    with source.open("rb") as plain, gzip.GzipFile(destination, "wb", level, mtime=0) as packed:
+        shutil.copyfileobj(plain, packed)
+    return destination
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("releases", nargs="*", type=supported, help="more releases, as in v2.1.0")
     parser.add_argument("--folder", type=Path, default=CHECKOUT / "build" / "repository")
+    parser.add_argument("--level", type=int, default=6, help="how hard to compress, from 0 to 9")
     arguments = parser.parse_args()
-    for release in sorted({*RELEASES, v2_release(), *arguments.releases}, key=numbers):
-        is_v2 = release == v2_release()
-        link(V2_FILE if is_v2 else V1_FILE, arguments.folder / release / duckdb_platform() / NAME)
-        print(f"DuckDB {release} gets the {'v2' if is_v2 else 'v1'} build")
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
+        v1 = compress(V1_FILE, Path(scratch, "v1", f"{NAME}.gz"), arguments.level)
+        v2 = compress(V2_FILE, Path(scratch, "v2", f"{NAME}.gz"), arguments.level)
+        for release in sorted({*RELEASES, v2_release(), *arguments.releases}, key=numbers):
+            packed = v2 if release == v2_release() else v1
+            link(packed, arguments.folder / release / duckdb_platform() / packed.name)
+            print(f"DuckDB {release} gets the {packed.parent.name} build")
 
 
 if __name__ == "__main__":
