@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql.datasource import DataSource, DataSourceReader, Filter, InputPartition
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from .. import _native
@@ -69,9 +69,11 @@ class LanceGroupSource(DataSource):
         at = {"group": group.address, "version": group.version, "snapshots": snapshots}
         return self.given.session.bind(self.given.function, at | self.given.query)
 
+    def arrow_schema(self) -> pa.Schema:
+        return pa.schema(_types.fields(self.fields, self.given.truncates_nanoseconds))
+
     def schema(self) -> StructType:
-        shown = pa.schema(_types.fields(self.fields, self.given.truncates_nanoseconds))
-        return from_arrow_schema(shown, prefer_timestamp_ntz=True)
+        return from_arrow_schema(self.arrow_schema(), prefer_timestamp_ntz=True)
 
     def reader(self, schema: StructType) -> DataSourceReader:
         if schema.simpleString() != self.schema().simpleString():
@@ -118,7 +120,7 @@ class _Reader(DataSourceReader):
                 f"{table.describe()}; pin every member with repin()"
             )
         own = pa.schema(table).names
-        wanted = to_arrow_schema(source.schema(), timezone="UTC")
+        wanted = source.arrow_schema()
         projection = [own.index(name) for name in wanted.names if name in own]
         for batch in table.within(partition.positions).batches(projection, None):
             yield self._conform(pa.record_batch(batch), group, wanted)
