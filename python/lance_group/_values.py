@@ -38,6 +38,9 @@ def _encode(name: str, value: Any) -> object:
         return "text", os.fspath(value)
     if isinstance(value, Nanoseconds):
         return value.kind, str(value.nanoseconds)
+    if isinstance(value, Mapping) and name == "properties":
+        # Here None is a value: it removes its key.
+        return {key: _encode(key, item) for key, item in value.items()}
     if isinstance(value, Mapping):
         return named(value)
     numpy_kind = getattr(getattr(value, "dtype", None), "kind", None)

@@ -64,6 +64,17 @@ class Changes(ABC):
         """Records a view: a base member, and the members to align with it."""
         return self._with_options("add_view", options, name=name, base=base, include=include)
 
+    def set(
+        self,
+        *,
+        description: str | None = None,
+        properties: Mapping[str, str | None] | None = None,
+        **commit: Unpack[CommitOptions],
+    ) -> Self:
+        """Sets what the group is found by. Other properties stay, and None removes one."""
+        details = {"description": description, "properties": properties}
+        return self._then(Step("set", details), commit)
+
     def drop(self, name: str, **commit: Unpack[CommitOptions]) -> Self:
         """Removes an entry, and never its data."""
         return self._then(Step("drop", {"name": name}), commit)

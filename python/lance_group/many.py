@@ -7,7 +7,7 @@ from typing import Unpack
 import pyarrow as pa
 
 from ._session import Session, Settings
-from ._values import Place
+from ._values import Option, Place
 from .rows import Rows
 
 
@@ -27,6 +27,35 @@ class Groups:
     def view(self, view: str, *, filter: str | None = None) -> Rows:
         """A view's rows in each group."""
         return Rows(self._session, "view", self._arguments | {"view": view, "filter": filter})
+
+    def members(self) -> pa.Table:
+        """One row per member of each group."""
+        return self._session.fetch("members", self._arguments)
+
+    def relationships(self) -> pa.Table:
+        """One row per relationship of each group."""
+        return self._session.fetch("relationships", self._arguments)
+
+    def views(self) -> pa.Table:
+        """One row per view of each group."""
+        return self._session.fetch("views", self._arguments)
+
+    def history(self) -> pa.Table:
+        """One row per version of each group."""
+        return self._session.fetch("history", self._arguments)
+
+    def columns(self, member: str) -> pa.Table:
+        """A member's columns in each group."""
+        return self._session.fetch("columns", self._arguments | {"member": member})
+
+    def verify(self, **options: Option) -> pa.Table:
+        """Checks each group, and lists each problem."""
+        return self._session.fetch("verify", self._arguments | options)
+
+    def report(self, relationship: str, **options: Option) -> pa.Table:
+        """Measures how well a relationship matches, per group and key."""
+        arguments = self._arguments | {"relationship": relationship, **options}
+        return self._session.fetch("report", arguments)
 
 
 def open_groups(

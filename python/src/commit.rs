@@ -117,6 +117,13 @@ impl Change {
                 let view = View::new(text("name")?);
                 edit.add_view(arguments.applied(view, View::set)?)
             }
+            ("set", _) => {
+                let edit = edit.set_properties(&arguments.take("properties"))?;
+                match arguments.take("description") {
+                    Value::Null => edit,
+                    description => edit.set_description(&description.text("description")?),
+                }
+            }
             ("drop", _) => edit.drop(text("name")?),
             ("repin", _) => match arguments.take("members") {
                 Value::Null => edit.repin_all(),

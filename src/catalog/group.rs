@@ -113,6 +113,12 @@ impl LanceGroup {
         self.manifest().header()?.description.as_deref()
     }
 
+    /// The keys and values by which the group can be found, in the order of the keys.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, &str)> {
+        let properties = self.manifest().header().into_iter().flat_map(|it| &it.properties);
+        properties.map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
     /// The group's folder, as an absolute path or a URL.
     pub fn uri(&self) -> &str {
         &self.0.uri

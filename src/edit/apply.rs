@@ -63,13 +63,17 @@ impl Draft {
     }
 
     fn apply_header(&mut self, spec: &Spec) -> Result<()> {
-        let unnamed = || Header { name: self.base.name().to_string(), ..Header::default() };
-        let old = self.manifest.header().cloned().unwrap_or_else(unnamed);
-        let name = spec.name.clone().unwrap_or_else(|| old.name.clone());
-        if (&name, &spec.description) != (&old.name, &old.description) {
-            check_name("group", &name)?;
-            let description = spec.description.clone();
-            self.manifest.put(Entry::Group(Header { name, description, ..old }));
+        let old = self.header();
+        let header = Header {
+            name: spec.name.clone().unwrap_or_else(|| old.name.clone()),
+            description: spec.description.clone(),
+            properties: spec.properties.clone(),
+            ..old.clone()
+        };
+        if header != old {
+            check_name("group", &header.name)?;
+            header.properties.keys().try_for_each(|key| check_name("property", key))?;
+            self.manifest.put(Entry::Group(header));
         }
         Ok(())
     }

@@ -243,6 +243,7 @@ async fn perform(step: &mut Step, draft: &mut Draft) -> Result<()> {
             draft.add(Entry::View(view.clone()))
         }
         Step::Drop(name) => draft.remove(name),
+        Step::Describe(detail) => draft.describe(detail),
         Step::Repin(members) => draft.repin(members.as_deref()).boxed().await,
         Step::Apply(spec) => draft.apply(spec).boxed().await,
         Step::Restore(version) => draft.restore(*version).boxed().await,

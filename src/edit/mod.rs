@@ -8,6 +8,7 @@ mod apply;
 mod column_uses;
 mod commit;
 mod copy_target;
+mod describe;
 mod draft;
 mod export;
 pub(crate) mod history;
@@ -73,6 +74,7 @@ enum Step {
     AddRelationship(Relationship),
     AddView(View),
     Drop(String),
+    Describe(describe::Detail),
     /// `None` is every member.
     Repin(Option<Vec<String>>),
     Apply(Arc<Spec>),

@@ -308,3 +308,16 @@ def test_the_manual_runs_in_a_new_process(tmp_path):
     (tmp_path / "lance_group").symlink_to(CHECKOUT / "python/lance_group")
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert printed.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def test_groups_are_described_and_listed_together(tmp_path):
+    for name in "ab":
+        group = lance_group.create_group(tmp_path / name).write_member("imu", {"v": [1]})
+        group.set(description=f"Run {name}", properties={"robot": name, "site": "lab"})
+    group.set(properties={"site": None})
+
+    listed = lance_group.list_groups(tmp_path)
+    assert listed["description"].to_pylist() == ["Run a", "Run b"]
+    assert listed["properties"].to_pylist() == [[("robot", "a"), ("site", "lab")], [("robot", "b")]]
+    members = lance_group.open_groups(tmp_path / "*").members()
+    assert members["group_name"].to_pylist() == ["a", "b"]

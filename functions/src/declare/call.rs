@@ -16,6 +16,8 @@ pub struct Call {
     function: &'static Function,
     arguments: Vec<(&'static str, Value)>,
     rows: Option<(SchemaRef, Vec<RecordBatch>)>,
+    /// The one of many groups that this call is about.
+    opened: Option<LanceGroup>,
     /// What the calling connection allows and offers.
     pub host: Host,
 }
@@ -27,12 +29,17 @@ impl Call {
         arguments: Vec<(&'static str, Value)>,
         host: Host,
     ) -> Self {
-        Self { function, arguments, rows: None, host }
+        Self { function, arguments, rows: None, opened: None, host }
     }
 
     /// This call, with the caller's own rows as the argument [`ROWS`].
     pub fn with_rows(self, rows: Option<(SchemaRef, Vec<RecordBatch>)>) -> Self {
         Self { rows, ..self }
+    }
+
+    /// This call, for one of the many groups that it names.
+    pub(crate) fn for_group(&self, group: LanceGroup) -> Self {
+        Self { opened: Some(group), ..self.clone() }
     }
 
     /// Whether `other` calls the same function with the same arguments.
@@ -43,7 +50,7 @@ impl Call {
 
     /// Binds the call, as its function says.
     pub async fn bind(self) -> Result<Table> {
-        (self.function.bind)(self).await
+        crate::functions::many::bind(self.function, self).await
     }
 
     /// The argument called `name`, if it was given.
@@ -117,7 +124,10 @@ impl Call {
 
     /// Opens the argument `group`, as the parameters of [`super::READ`] say.
     pub async fn open_group(&self) -> Result<LanceGroup> {
-        self.open_group_at(self.at()?).await
+        match &self.opened {
+            Some(group) => Ok(group.clone()),
+            None => self.open_group_at(self.at()?).await,
+        }
     }
 
     /// Opens the argument `group` at the version that `at` means to the whole statement.

@@ -13,6 +13,7 @@ mod history;
 mod ingest;
 mod list;
 mod listings;
+pub mod many;
 mod materialize;
 mod migrate_field_ids;
 mod register;
@@ -21,6 +22,7 @@ mod report;
 mod resample;
 mod restore;
 mod scan;
+mod set;
 mod spec;
 mod stream;
 mod tag;
@@ -61,6 +63,7 @@ pub static ALL: &[&Function] = &[
     &add_member::FUNCTION,
     &add_relationship::FUNCTION,
     &add_view::FUNCTION,
+    &set::FUNCTION,
     &drop::FUNCTION,
     &repin::FUNCTION,
     &apply::FUNCTION,

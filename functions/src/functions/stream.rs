@@ -1,7 +1,7 @@
 //! What the functions that stream a member's rows have in common.
 
 use lance_group::options::Value;
-use lance_group::{Groups, LanceGroup, Query, Result};
+use lance_group::{LanceGroup, Query, Result};
 
 use crate::declare::{Call, Table};
 
@@ -19,13 +19,8 @@ pub async fn of_any(
     call: &Call,
     query: impl Fn(&LanceGroup) -> Query + Send + Sync + 'static,
 ) -> Result<Table> {
-    let (names, context) = (call.required("group", Value::texts)?, call.context()?);
-    let is_list = matches!(call.value("group"), Some(Value::List(_)));
-    if !is_list && !Groups::is_pattern(&names[0], &context).await? {
-        return of_one(call, query).await;
-    }
+    let Some(groups) = super::many::groups(call).await? else { return of_one(call, query).await };
     let (filter, at) = (call.optional("filter", Value::text)?, call.at()?);
-    let groups = call.groups(Groups::find(&names, &context).await?);
     Ok(Table::Union(groups.plan(at, move |group| filtered(query(group), filter.as_deref())).await?))
 }
 

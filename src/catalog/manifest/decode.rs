@@ -59,12 +59,7 @@ fn entry(row: Record) -> Result<Entry> {
     let name = row.text("name").unwrap_or_default();
     let description = row.text("description");
     Ok(match row.text("entry_type").unwrap_or_default().as_str() {
-        "group" => Entry::Group(Header {
-            name,
-            description,
-            unknown_options: row.json(OPTIONS_COLUMN)?,
-            state: row.json(STATE_COLUMN)?,
-        }),
+        "group" => Entry::Group(Header { name, description, ..header(row)? }),
         "member" => Entry::Member(Member { name, description, ..member(row)? }),
         "relationship" => {
             Entry::Relationship(Relationship { name, description, ..relationship(row)? })
@@ -72,6 +67,18 @@ fn entry(row: Record) -> Result<Entry> {
         "view" => Entry::View(View { name, description, ..view(row)? }),
         other => Entry::Unknown { entry_type: other.to_string(), name },
     })
+}
+
+fn header(row: Record) -> Result<Header> {
+    let mut header = Header { state: row.json(STATE_COLUMN)?, ..Header::default() };
+    header.unknown_options = row.json(OPTIONS_COLUMN)?;
+    let stored = header.unknown_options.get("properties").cloned();
+    // Anything but a map of text is another tool's, and is kept as it is.
+    if let Some(Ok(properties)) = stored.map(serde_json::from_value) {
+        header.properties = properties;
+        header.unknown_options.remove("properties");
+    }
+    Ok(header)
 }
 
 fn member(row: Record) -> Result<Member> {

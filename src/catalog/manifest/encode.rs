@@ -204,7 +204,14 @@ fn further_options(entry: &Entry) -> Json {
     const OWN_COLUMN: &[&str] =
         &["by", "left_time", "right_time", "direction", "allow_exact_match", "tie_break"];
     match entry {
-        Entry::Group(header) => header.unknown_options.clone(),
+        Entry::Group(header) => {
+            let mut options = header.unknown_options.clone();
+            if !header.properties.is_empty() {
+                options
+                    .insert("properties".into(), header.properties.clone().into_iter().collect());
+            }
+            options
+        }
         Entry::Member(member) => {
             let mut options = member.unknown_options.clone();
             options.extend((!member.protect).then(|| ("protect".into(), false.into())));

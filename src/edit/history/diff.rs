@@ -101,8 +101,10 @@ fn columns(rows: &[Change]) -> Columns<'_, Change> {
 pub(crate) fn changes(before: &LanceGroup, after: &LanceGroup) -> Vec<Change> {
     // A manifest without a `group` row means the same as one that names the folder.
     let header = |group: &LanceGroup| {
-        let description = group.manifest().header().and_then(|it| it.description.clone());
-        let header = Header { name: group.name().to_string(), description, ..Header::default() };
+        let Header { description, properties, .. } =
+            group.manifest().header().cloned().unwrap_or_default();
+        let header =
+            Header { name: group.name().to_string(), description, properties, ..Header::default() };
         (group.version() > 0).then_some(Entry::Group(header))
     };
     let mut changes = Vec::from_iter(compare(header(before).as_ref(), header(after).as_ref()));

@@ -2,7 +2,7 @@
 
 mod diff;
 mod expire;
-mod tag;
+pub(crate) mod tag;
 
 use std::collections::HashMap;
 

@@ -97,7 +97,7 @@ pub(crate) async fn tagged_version(table: &Table, name: &str) -> Result<u64> {
 }
 
 /// Every tag with its version, by name.
-pub(super) async fn all(table: &Table) -> Result<Vec<(String, u64)>> {
+pub(crate) async fn all(table: &Table) -> Result<Vec<(String, u64)>> {
     let tags = guarded(table.dataset()?.tags().list().boxed()).await?;
     let on_main = tags.into_iter().filter(|(_, tag)| tag.branch.is_none());
     let mut tags: Vec<_> = on_main.map(|(name, tag)| (name, tag.version)).collect();

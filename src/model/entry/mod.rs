@@ -11,6 +11,8 @@ pub(crate) use relationship::JoinState;
 pub use relationship::Relationship;
 pub use view::View;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::base::options::{JoinOptions, Value};
@@ -70,6 +72,7 @@ impl Entry {
             Self::Group(header) => present([
                 ("name", Some(header.name.as_str().into())),
                 describe(&header.description),
+                ("properties", header.properties_value()),
             ]),
             Self::Member(member) => member.definition(),
             Self::Relationship(relationship) => relationship.definition(),
@@ -84,8 +87,17 @@ impl Entry {
 pub(crate) struct Header {
     pub name: String,
     pub description: Option<String>,
+    pub properties: BTreeMap<String, String>,
     pub unknown_options: Json,
     pub state: HeaderState,
+}
+
+impl Header {
+    /// The properties as a map, if there are any.
+    pub fn properties_value(&self) -> Option<Value> {
+        let pairs = self.properties.iter().map(|(key, text)| (key.clone(), text.as_str().into()));
+        (!self.properties.is_empty()).then(|| Value::Map(pairs.collect()))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,6 +4,8 @@ mod document;
 mod parse;
 mod render;
 
+use std::collections::BTreeMap;
+
 use futures::FutureExt;
 
 pub(crate) use render::flow_map;
@@ -24,6 +26,7 @@ pub struct Spec {
     pub members: Vec<MemberSource>,
     pub relationships: Vec<Relationship>,
     pub views: Vec<View>,
+    pub properties: BTreeMap<String, String>,
 }
 
 impl Spec {

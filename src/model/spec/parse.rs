@@ -8,18 +8,34 @@ use crate::base::options::Value;
 use crate::catalog::manifest::check_size;
 use crate::{MemberSource, Relationship, Result, ResultExt, View, nearest_name};
 
-const TOP_KEYS: &[&str] = &["name", "description", "members", "relationships", "views"];
+const TOP_KEYS: &[&str] =
+    &["name", "description", "properties", "members", "relationships", "views"];
 
 pub(super) fn spec(root: &Node) -> Result<Spec> {
     let mut spec = Spec::default();
     let mut lines = HashMap::new();
-    for section in mapping(root, "the spec")? {
+    let mut sections = mapping(root, "the spec")?;
+    if let Some((name, inner)) = unwrapped(sections) {
+        (spec.name, sections) = (Some(name.to_string()), inner);
+    }
+    for section in sections {
         check_key(section, TOP_KEYS)?;
         let key = &*section.key;
         if let "name" | "description" = key {
             let given = Some(section.value.value()).filter(|value| *value != Value::Null);
             let text = given.map(|value| value.text(key)).transpose().context(|| at(section))?;
-            *(if key == "name" { &mut spec.name } else { &mut spec.description }) = text;
+            let slot = if key == "name" { &mut spec.name } else { &mut spec.description };
+            if slot.is_some() && *slot != text {
+                let problem = "names the group otherwise than the key around it";
+                return Err(error_at(section.line, problem, "keep one of the two"));
+            }
+            *slot = text;
+            continue;
+        }
+        if key == "properties" {
+            mapping(&section.value, "'properties'")?;
+            let pairs = section.value.value().pairs(key).context(|| at(section))?;
+            spec.properties = pairs.into_iter().collect();
             continue;
         }
         let entries = mapping(&section.value, &format!("'{key}'"))?;
@@ -38,6 +54,15 @@ pub(super) fn spec(root: &Node) -> Result<Spec> {
         }
     }
     Ok(spec)
+}
+
+/// The name and the sections of a spec that is wrapped in its group's name. A lone key with no
+/// known section under it is more likely a misspelled section.
+fn unwrapped(top: &[Pair]) -> Option<(&str, &[Pair])> {
+    let is_section = |pair: &Pair| TOP_KEYS.contains(&&*pair.key);
+    let [only] = top else { return None };
+    let Content::Map(inner) = &*only.value.content else { return None };
+    (!is_section(only) && inner.iter().any(is_section)).then_some((&*only.key, inner))
 }
 
 fn member(entry: &Pair) -> Result<MemberSource> {

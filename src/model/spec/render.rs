@@ -16,6 +16,10 @@ impl LanceGroup {
         if let Some(description) = self.manifest().header().and_then(|it| it.description.as_ref()) {
             _ = writeln!(yaml, "description: {}", text(description));
         }
+        let properties: Vec<_> = self.properties().map(|(key, it)| (key, it.into())).collect();
+        if !properties.is_empty() {
+            _ = writeln!(yaml, "properties: {}", flow_map(&properties));
+        }
         for section in ["member", "relationship", "view"] {
             let entries = self.manifest().entries().filter(|entry| entry.entry_type() == section);
             let mut entries = entries.peekable();
@@ -53,6 +57,9 @@ fn flow(value: &Value) -> String {
         Value::Text(it) => text(it),
         Value::List(items) => {
             format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", "))
+        }
+        Value::Map(entries) => {
+            flow_map(&entries.iter().map(|(key, it)| (&**key, it.clone())).collect::<Vec<_>>())
         }
         other => other.to_string(),
     }

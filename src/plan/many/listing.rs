@@ -1,12 +1,15 @@
 //! Groups as a table, one row each.
 
-use arrow::array::RecordBatch;
-use futures::{FutureExt, StreamExt};
+use std::sync::Arc;
+
+use arrow::array::{MapBuilder, RecordBatch, StringBuilder};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::{Groups, in_parallel};
 use crate::catalog::listing::Columns;
 use crate::catalog::namespace::Place;
-use crate::{At, Context, Result, Snapshots};
+use crate::{At, Context, LanceGroup, Result, ResultExt, Snapshots};
 
 #[derive(Default)]
 struct Row {
@@ -16,6 +19,9 @@ struct Row {
     /// The names of the members, relationships and views.
     entries: Option<[Vec<String>; 3]>,
     problem: Option<String>,
+    description: Option<String>,
+    tags: Option<Vec<String>>,
+    properties: Option<Vec<(String, String)>>,
 }
 
 impl Groups {
@@ -29,6 +35,14 @@ impl Groups {
             .into_iter()
             .map(move |it| row(it, snapshots.clone(), context.clone()).boxed());
         let rows: Vec<Row> = in_parallel(rows).collect().await;
+        let mut properties = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
+        for row in &rows {
+            for (key, value) in row.properties.iter().flatten() {
+                properties.keys().append_value(key);
+                properties.values().append_value(value);
+            }
+            properties.append(row.properties.is_some())?;
+        }
         Columns::of(&rows)
             .text("name", |row| Some(&row.name))
             .text("uri", |row| Some(&row.uri))
@@ -37,15 +51,44 @@ impl Groups {
             .texts("relationships", |row| Some(&row.entries.as_ref()?[1]))
             .texts("views", |row| Some(&row.entries.as_ref()?[2]))
             .text("problem", |row| row.problem.as_ref())
+            .text("description", |row| row.description.as_ref())
+            .texts("tags", |row| row.tags.as_deref())
+            .array("properties", Arc::new(properties.finish()))
             .batch()
+    }
+
+    /// Opens each group `at` a version, a few at a time, and calls `work` with it. The results are
+    /// in the order of the groups, each with the group's name and version.
+    pub async fn each<T: Send + 'static>(
+        &self,
+        at: At,
+        work: impl Fn(LanceGroup) -> BoxFuture<'static, Result<T>> + Send + Sync + 'static,
+    ) -> Result<Vec<(String, u64, T)>> {
+        let shared = Arc::new((self.context.clone(), self.snapshots(), work));
+        let tasks = self.places.clone().into_iter().map(move |place| {
+            let (shared, at) = (shared.clone(), at.clone());
+            async move {
+                let (context, snapshots, work) = &*shared;
+                let group = snapshots.open_in(place.clone(), at, context).await?;
+                let name = place.name.as_ref().map_or(group.name().into(), ToString::to_string);
+                let version = group.version();
+                Ok((name, version, work(group).await.context(|| format!("in group '{place}'"))?))
+            }
+            .boxed()
+        });
+        in_parallel(tasks).try_collect().await
     }
 }
 
 async fn row(place: Place, snapshots: Snapshots, context: Context) -> Row {
     let (uri, name) = (place.folder.to_string(), place.default_name());
     let is_named = place.name.is_some();
-    match snapshots.open_in(place, At::Latest, &context).await {
-        Ok(group) => Row {
+    let opened = async {
+        let group = snapshots.open_in(place, At::Latest, &context).await?;
+        Result::<_>::Ok((crate::edit::history::tag::all(group.table()).await?, group))
+    };
+    match opened.await {
+        Ok((tags, group)) => Row {
             name: if is_named { name } else { group.name().to_string() },
             uri,
             version: Some(group.version()),
@@ -55,6 +98,9 @@ async fn row(place: Place, snapshots: Snapshots, context: Context) -> Row {
                 group.views().map(|view| view.name.clone()).collect(),
             ]),
             problem: None,
+            description: group.description().map(str::to_string),
+            tags: Some(tags.into_iter().map(|(name, _)| name).collect()),
+            properties: Some(group.properties().map(|(key, it)| (key.into(), it.into())).collect()),
         },
         Err(error) => Row { name, uri, problem: Some(error.to_string()), ..Row::default() },
     }
