@@ -12,7 +12,7 @@ import pytest
 from groups import Group, write
 from lance.namespace import DirectoryNamespace
 from lance_namespace import CreateNamespaceRequest, DropTableRequest
-from servers import KEY, S3, SECRET, Catalog, configure
+from servers import KEY, S3, SECRET, Catalog, configure, refusal
 from werkzeug import Response
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -246,6 +246,53 @@ def test_vended_credentials_are_renewed(con, serve):
     catalog.rewrite = expire_once
     assert len(Group(con, "logs.run").call("scan", "imu")) == 7
     assert changes == [] and "EXPIRED" not in s3.headers_seen()
+
+
+def test_keys_that_are_vended_for_the_manifest_do_not_go_to_the_members(con, serve):
+    s3 = serve(S3)
+    configure(con, storage_options=s3.options())
+    Group(con, f"{s3.root}/run").call("import", "imu", IMU)
+    catalog = vending(serve, s3)
+    catalog.use(con)
+    Group(con, "logs.run").call("register", f"{s3.root}/run")
+    s3.accounts["SCOPED"] = (SECRET, None)
+
+    def vend_scoped(request, body):
+        options = body.get("storage_options")
+        return body | {"storage_options": options and options | {"aws_access_key_id": "SCOPED"}}
+
+    def is_scoped(request):
+        return "Credential=SCOPED/" in request.headers["Authorization"]
+
+    def keep_to_scope(request):
+        if is_scoped(request) and "_group.lance" not in request.full_path:
+            return refusal("AccessDenied", "")
+
+    catalog.rewrite, s3.fault = vend_scoped, keep_to_scope
+    Group(con, "logs.run").call("import", "imu", IMU, mode="append")
+    assert count(con, "logs.run.imu") == 14
+    assert any(map(is_scoped, s3.requests))
+
+
+def test_a_catalog_of_fixed_depth(con, catalog, tmp_path):
+    # For each kind of request, how many parts its id may have.
+    depths = {"table/list": [2], "list": [0, 1], "namespace": [1, 2], "table": [3]}
+
+    def check_depth(request):
+        kind, name, action = request.path.removeprefix("/v1/").split("/", 2)
+        depth = len([part for part in name.split("$") if part])
+        if depth not in depths.get(action, depths[kind]):
+            return Response('{"code": 13, "error": "wrong depth"}', 400)
+
+    catalog.fault = check_depth
+    Group(con, "lake.logs.run_1").call("import", "imu", IMU)
+    Group(con, tmp_path / "root/old").call("import", "imu", IMU)
+    Group(con, "lake.logs.run_0").call("register", tmp_path / "root/old")
+
+    assert names(con) == ["lake.logs.run_0", "lake.logs.run_1"]
+    assert [count(con, f"{name}.imu") for name in names(con)] == [7, 7]
+    with pytest.raises(duckdb.Error, match="wrong depth"):
+        Group(con, "lake.shallow").call("create")
 
 
 def test_a_directory_namespace_on_s3(con, serve):

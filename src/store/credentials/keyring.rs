@@ -8,7 +8,7 @@ use lance_io::object_store::{ObjectStoreParams, StorageOptionsAccessor, StorageO
 use lance_table::io::commit::CommitHandler;
 use tokio::sync::OnceCell;
 
-use super::{KEY_ID, Options, SESSION_TOKEN, options_at};
+use super::{KEY_ID, Options, SESSION_TOKEN, options_at, overlay, without_keys};
 use crate::base::location::Location;
 use crate::store::namespace::{Catalog, Listed, Name};
 use crate::{Context, Result};
@@ -73,15 +73,22 @@ impl Keyring {
 
     /// How Lance reaches `location`.
     pub fn params(&self, location: &Location) -> ObjectStoreParams {
-        let given = &self.context.storage_options;
-        let listed = self.listed(location).filter(|listed| !listed.vended.is_empty());
-        let options = options_at(location, given, listed.as_ref().map_or(&NONE, |it| &it.vended));
+        let mut listed = self.listed(location).filter(|listed| !listed.vended.is_empty());
+        let mut given = self.context.storage_options.clone();
+        // Vended keys may be good for their table alone, so the members beside it get the caller's.
+        if let Some(beside) =
+            listed.take_if(|it| location.below(&it.location).is_none() && self.has_keys(location))
+        {
+            given = without_keys(&beside.vended);
+            overlay(&mut given, options_at(location, &self.context.storage_options, &NONE));
+        }
+        let options = options_at(location, &given, listed.as_ref().map_or(&NONE, |it| &it.vended));
         // Lance would add the environment's token to these keys, unless a provider gives them.
         let takes_token = options.contains_key(KEY_ID)
             && !options.contains_key(SESSION_TOKEN)
             && std::env::var_os("AWS_SESSION_TOKEN").is_some();
         let accessor = if listed.is_some() || takes_token {
-            let source = Source { location: location.clone(), given: given.clone(), listed };
+            let source = Source { location: location.clone(), given, listed };
             Some(StorageOptionsAccessor::with_initial_and_provider(options, Arc::new(source)))
         } else {
             (!options.is_empty()).then(|| StorageOptionsAccessor::with_static_options(options))
@@ -97,16 +104,18 @@ impl Keyring {
 
     fn listed(&self, location: &Location) -> Option<Arc<Listed>> {
         let claimed = self.claims().get(location).and_then(|it| it.listed.get().cloned()?);
-        let lacks_keys = || {
-            !options_at(location, &self.context.storage_options, &NONE).contains_key(KEY_ID)
-                && std::env::var_os("AWS_ACCESS_KEY_ID").is_none()
-        };
         claimed.or_else(|| {
             self.home.clone().filter(|home| {
                 location.below(&home.folder()).is_some()
-                    || (location.shares_bucket(&home.location) && lacks_keys())
+                    || (location.shares_bucket(&home.location) && !self.has_keys(location))
             })
         })
+    }
+
+    /// Whether the caller has named keys for `location`, in its options or in the environment.
+    fn has_keys(&self, location: &Location) -> bool {
+        options_at(location, &self.context.storage_options, &NONE).contains_key(KEY_ID)
+            || std::env::var_os("AWS_ACCESS_KEY_ID").is_some()
     }
 
     fn claims(&self) -> MutexGuard<'_, HashMap<Location, Arc<Claim>>> {

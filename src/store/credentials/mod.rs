@@ -69,6 +69,13 @@ pub(crate) fn options_at(location: &Location, given: &Options, vended: &Options)
     options
 }
 
+/// What `vended` says of how a store is reached, without its keys and their expiry.
+fn without_keys(vended: &Options) -> Options {
+    let is_key = |name: &str| SETS[0].contains(&name) || name == "expires_at_millis";
+    let kept = vended.iter().filter(|(name, _)| !is_key(&meaning(name).1));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
 fn scoped(options: &Options, store: &str) -> Options {
     let own = options.iter().filter(|(key, _)| split(key).0 == store);
     own.map(|(key, value)| (split(key).1.to_string(), value.clone())).collect()

@@ -236,6 +236,8 @@ impl Catalog {
             let (code, cause) = match self.send(id, sent).await? {
                 Ok(answer) => return Ok(Some(answer)),
                 Err((code, _)) if MISSING.contains(&code) => return Ok(None),
+                // This is how a catalog of fixed depth answers for an id of another depth.
+                Err((ErrorCode::InvalidInput, _)) if self.directory().is_none() => return Ok(None),
                 Err(refusal) => refusal,
             };
             match waits.next() {
