@@ -134,12 +134,23 @@ pub fn parse_duration(text: &str) -> Result<i128> {
     };
     let mut total = 0_i128;
     loop {
-        let (number, tail) = split_while(rest, |c| c.is_ascii_digit() || c == '.');
+        // No unit starts with an `e`, so that is an exponent, and a sign belongs to it.
+        let mut previous = ' ';
+        let (number, tail) = split_while(rest, |c| {
+            let follows_exponent = std::mem::replace(&mut previous, c) == 'e';
+            c.is_ascii_digit() || c == '.' || c == 'e' || (follows_exponent && "+-".contains(c))
+        });
         let (unit, tail) = split_while(tail, char::is_alphabetic);
         let number = Decimal::parse(number).ok_or(MALFORMED)?;
         let length = unit_length(unit)?;
-        number.digits.checked_mul(length).ok_or(TOO_LONG)?;
-        let nanos = number.times(length).ok_or(Error::Duration("it is finer than a nanosecond"))?;
+        let (exact, power) =
+            (number.digits.checked_mul(length).ok_or(TOO_LONG)?, 10_i128.pow(number.scale));
+        let (whole, fraction) = (exact / power, exact % power);
+        // A computed length such as 1/30 s is rounded, unless that would change it noticeably.
+        if fraction != 0 && whole < 1_000 {
+            return Err(Error::Duration("it is finer than a nanosecond"));
+        }
+        let nanos = whole + i128::from(fraction >= power - fraction);
         total = total.checked_add(nanos).filter(|&sum| sum <= i64::MAX.into()).ok_or(TOO_LONG)?;
         rest = tail;
         if rest.is_empty() {
@@ -148,7 +159,7 @@ pub fn parse_duration(text: &str) -> Result<i128> {
     }
 }
 
-fn split_while(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
+fn split_while(text: &str, mut belongs: impl FnMut(char) -> bool) -> (&str, &str) {
     let text = text.trim_start();
     text.split_at(text.find(|c| !belongs(c)).unwrap_or(text.len()))
 }
@@ -246,6 +257,8 @@ mod tests {
             ("1h30m", "90m"),
             (" 1 Hour 2 minutes ", "62m"),
             ("100ns", "100ns"),
+            ("0.03333333333333333s", "33333333ns"),
+            ("6.666666666666667e-05s", "66667ns"),
             ("7\u{b5}s", "7us"),
             ("0ms", "0s"),
             ("0.020", "0.02"),

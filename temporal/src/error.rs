@@ -31,9 +31,13 @@ pub enum Error {
         right_type: DataType,
         reason: &'static str,
     },
-    #[error("the tolerance {tolerance} has no unit, and {reason}; give one, as in '{tolerance}ms'")]
+    #[error(
+        "the tolerance {tolerance} has no unit, and {reason}; give one, as in '{tolerance}s' for seconds or '{tolerance}ms' for milliseconds"
+    )]
     BareTolerance { tolerance: String, reason: &'static str },
-    #[error("{length} in '{option}' has no unit, and {reason}; give one, as in '{length}ms'")]
+    #[error(
+        "{length} in '{option}' has no unit, and {reason}; give one, as in '{length}s' for seconds or '{length}ms' for milliseconds"
+    )]
     BareLength { option: &'static str, length: String, reason: &'static str },
     #[error("{column} has type {data_type}, which {problem}")]
     Unfit { column: String, data_type: DataType, problem: &'static str },

@@ -3,6 +3,7 @@
 //! It is a list of frames, each a little-endian 64-bit length and that many bytes: the identity,
 //! then for each fragment its signature and its summary. A CRC-32 of all that ends the file.
 
+use arrow::datatypes::DataType;
 use futures::FutureExt;
 use lance::Dataset;
 use lance_table::format::Fragment;
@@ -26,7 +27,13 @@ fn identity(dataset: &Dataset, columns: &EventColumns) -> String {
     let inputs: Vec<_> =
         inputs.map(|(id, kind)| format!("{id}:{}", kind.unwrap_or_default())).collect();
     let (version, nanos) = (manifest.version, manifest.timestamp_nanos);
-    format!("{FORMAT}\n{version} {nanos} {transaction}\n{}", inputs.join(" "))
+    // Summaries without this mark hold float keys in another form, which no integer equals.
+    let has_floats = columns.keys.iter().any(|key| match &key.data_type {
+        DataType::Dictionary(_, values) => values.is_floating(),
+        other => other.is_floating(),
+    });
+    let mark = if has_floats { " with whole floats" } else { "" };
+    format!("{FORMAT}{mark}\n{version} {nanos} {transaction}\n{}", inputs.join(" "))
 }
 
 /// The same for two fragments only if they have the same live rows in every column.

@@ -5,7 +5,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType};
 
 use super::{KeyTable, NO_KEY, mask};
-use crate::time::{Raw, RawTimes};
+use crate::time::{Raw, RawTimes, raw_to_float};
 use crate::{Decimal, Error, Result, Unit};
 
 /// Types whose values can equal each other.
@@ -14,7 +14,9 @@ enum Family {
     Text,
     Binary,
     Boolean,
-    Exact,
+    /// Integers, and decimals without a fraction.
+    Whole,
+    Fractional,
     Float,
     Instant {
         zoned: bool,
@@ -36,7 +38,8 @@ fn family(data_type: &DataType) -> Option<Family> {
         Duration(_) | Time32(_) | Time64(_) => Family::Elapsed,
         Null => Family::Nothing,
         other if other.is_floating() => Family::Float,
-        other if other.is_numeric() => Family::Exact,
+        other if other.is_numeric() && number_scale(other).1 <= 0 => Family::Whole,
+        other if other.is_numeric() => Family::Fractional,
         _ => return None,
     })
 }
@@ -48,7 +51,12 @@ pub fn check_comparable(left: (&str, &DataType), right: (&str, &DataType)) -> Re
             .ok_or_else(|| Error::NotAKey { column: column.into(), data_type: data_type.clone() })
     });
     let (a, b) = (a?, b?);
-    if a == b || a == Family::Nothing || b == Family::Nothing {
+    // No float equals the decimal 0.1, so only whole numbers meet both kinds of fractions.
+    let meets = |one, other| match one {
+        Family::Whole => matches!(other, Family::Fractional | Family::Float),
+        _ => one == Family::Nothing,
+    };
+    if a == b || meets(a, b) || meets(b, a) {
         return Ok(());
     }
     Err(Error::Incomparable {
@@ -140,7 +148,11 @@ fn reduce_column(array: &dyn Array, id_of: &mut impl FnMut(&[u8]) -> u32) -> Res
         other => {
             let raw = RawTimes::read(array)?;
             let (factor, scale) = number_scale(other);
-            let id_of = |value: i128| number_id(value.saturating_mul(factor), scale, id_of);
+            let is_float = other.is_floating();
+            let id_of = |value: i128| match is_float {
+                true => float_id(raw_to_float(value as i64), id_of),
+                false => number_id(value.saturating_mul(factor), scale, id_of),
+            };
             let mut ids = match &raw.values {
                 Raw::Narrow(values) => remembered(values, id_of),
                 Raw::Wide(values) => per_run(values.iter().copied(), id_of),
@@ -194,6 +206,17 @@ fn number_scale(data_type: &DataType) -> (i128, i32) {
         Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s) => (1, (*s).into()),
         _ => (1, 0),
     }
+}
+
+/// A whole float is the same key as that integer. Any other is 9 bytes, which no exact number is.
+#[inline]
+fn float_id(value: f64, id_of: &mut impl FnMut(&[u8]) -> u32) -> u32 {
+    if value.fract() == 0.0 && value.abs() < i128::MAX as f64 {
+        return number_id(value as i128, 0, id_of);
+    }
+    let mut key = [0; 9];
+    key[..8].copy_from_slice(&value.to_le_bytes());
+    id_of(&key)
 }
 
 /// A number is 8 bytes if it is whole and fits them, else 16 bytes and its decimals.

@@ -1,6 +1,6 @@
 //! Key columns of any type, reduced to small integers.
 //!
-//! Every key has one canonical byte string, the same for equal values of different int widths,
+//! Every key has one canonical byte string, the same for equal values of different number types,
 //! string kinds and dictionaries. A [`KeyTable`] numbers those strings. A dictionary is looked up
 //! once per entry and a run of equal keys once per run.
 

@@ -13,7 +13,7 @@ mod shift;
 pub(crate) use array::to_array;
 pub use axis::{Axis, Side, TimeColumn};
 pub use grid::{Grid, Moment, Rate, Step};
-pub(crate) use raw::{Raw, RawTimes, float_to_raw};
+pub(crate) use raw::{Raw, RawTimes, float_to_raw, raw_to_float};
 pub(crate) use shift::Length;
 pub use shift::{Offset, Shifts};
 

@@ -79,7 +79,7 @@ pub(crate) fn float_to_raw(value: f64) -> i64 {
 }
 
 #[inline]
-pub(super) fn raw_to_float(raw: i64) -> f64 {
+pub(crate) fn raw_to_float(raw: i64) -> f64 {
     f64::from_bits(flip_negative(raw) as u64)
 }
 
