@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +12,15 @@ from .errors import InvalidError
 
 # A table that is one piece is handed over in slices, between which a write can be stopped.
 _SLICE_ROWS = 1 << 16
+
+# The names that Lance keeps for columns of its own.
+_RESERVED = (
+    "_rowid",
+    "_rowaddr",
+    "_rowoffset",
+    "_row_created_at_version",
+    "_row_last_updated_at_version",
+)
 
 
 class Feed:
@@ -24,7 +33,7 @@ class Feed:
         data = _as_arrow(data)
         if isinstance(data, pa.Table):
             progress.total = (progress.total or 0) + len(data)
-        source = _reader(data)
+        source = _with_storable_names(_reader(data))
         self.reader = pa.RecordBatchReader.from_batches(source.schema, self._pull(source))
 
     def stop(self) -> None:
@@ -60,10 +69,38 @@ def _as_arrow(data: Any) -> Any:
         data = pa.Table.from_pandas(data.reset_index() if is_named else data, preserve_index=False)
         data = data.replace_schema_metadata()
     elif isinstance(data, Mapping):
-        data = pa.table(dict(data))
+        data = pa.table({name: _as_column(values) for name, values in data.items()})
     elif hasattr(data, "scanner"):
         data = data.scanner().to_reader()
     return data
+
+
+def _as_column(values: Any) -> Any:
+    """An array with several dimensions holds one vector, or one nest of vectors, in each row."""
+    if not hasattr(values, "__array__") or getattr(values, "ndim", 1) < 2:
+        return values
+    values = values.__array__()
+    column = pa.array(values.reshape(-1))
+    for length in reversed(values.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, length)
+    return column
+
+
+def _with_storable_names(source: pa.RecordBatchReader) -> pa.RecordBatchReader:
+    """Renames the columns that Lance would refuse, as an import does."""
+    names, taken = source.schema.names, {*source.schema.names, *_RESERVED}
+    for position, name in enumerate(names):
+        if "." in name or name in _RESERVED:
+            base = name.replace(".", "_")
+            candidates = chain([base], (f"{base}_{suffix}" for suffix in count(1)))
+            names[position] = next(it for it in candidates if it not in taken)
+            taken.add(names[position])
+    if names == source.schema.names:
+        return source
+    fields = [field.with_name(name) for field, name in zip(source.schema, names, strict=True)]
+    schema = pa.schema(fields, source.schema.metadata)
+    batches = (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in source)
+    return pa.RecordBatchReader.from_batches(schema, batches)
 
 
 def _reader(data: Any) -> pa.RecordBatchReader:

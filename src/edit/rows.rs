@@ -4,11 +4,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchReader, make_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
+use crate::store::write::{as_bytes, relabel};
 use crate::{Error, Result};
 
 pub(super) struct Rows {
@@ -55,7 +56,9 @@ impl Rows {
             // Lance itself converts what it stores differently, such as JSON and blobs.
             fields.push(if is_extension(wanted) && is_extension(field) {
                 Arc::new(field.clone())
-            } else if is_convertible(field.data_type(), wanted.data_type()) {
+            } else if is_convertible(field.data_type(), wanted.data_type())
+                || is_convertible(field.data_type(), &as_bytes(wanted))
+            {
                 wanted.clone()
             } else {
                 return Err(mismatch(format!(
@@ -143,6 +146,11 @@ fn convert(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     }
     if from == to {
         return Ok(array.clone());
+    }
+    let bytes = as_bytes(field);
+    if bytes != *to && !is_convertible(from, to) {
+        let bytes = convert(array, &Field::new(name, bytes, true))?;
+        return relabel(bytes.to_data(), to).map(make_array);
     }
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     let is_exact = |cast: &ArrayRef| {

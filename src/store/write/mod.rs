@@ -4,5 +4,6 @@ mod blobs;
 mod source;
 mod stage;
 
+pub(crate) use blobs::{as_bytes, relabel};
 pub(crate) use source::Source;
 pub(crate) use stage::{Onto, stage};
