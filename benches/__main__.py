@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import ingest, jobs, materialize, report
+from . import csv_import, ingest, jobs, materialize, report
 from .runs import BenchmarkError, expected_answer, run_workload
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, materialize.NAME, *ingest.LOGS]
+NAMES = [*WORKLOADS, materialize.NAME, csv_import.NAME, *ingest.LOGS]
 
 
 def default_folder() -> Path:
@@ -74,6 +74,8 @@ def main() -> int:
     others: dict[str, Callable[[], str]] = {}
     if materialize.NAME in names:
         others[materialize.NAME] = lambda: materialize.table(arguments.runs, folder)
+    if csv_import.NAME in names:
+        others[csv_import.NAME] = lambda: csv_import.table(arguments.runs, folder)
     if logs := [ingest.LOGS[name] for name in names if name in ingest.LOGS]:
         others["ingest"] = lambda: ingest.table(logs, arguments.runs, folder)
     for name, measure in () if arguments.prepare else others.items():

@@ -33,3 +33,4 @@ pub use model::entry::{Member, MemberSource, Relationship, View};
 pub use model::spec::Spec;
 pub use plan::many::{Groups, UnionCursor, UnionExecution, UnionPlan};
 pub use plan::query::{Align, Cursor, Execution, JoinRequest, Plan, Query, Report};
+pub use store::download::download;

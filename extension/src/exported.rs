@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use lance_group::{Error, Result};
-
-use crate::import::conform;
+use lance_group_import::{conform, stored_field};
 
 /// A flat vector of DuckDB's, as one version of the C API reaches it.
 pub trait Vector: Sized {
@@ -43,7 +42,8 @@ pub struct Export {
 impl Export {
     pub fn new(exported: Schema, shape: Shape) -> Result<Self> {
         let stored = row_fields(exported.fields(), shape)?.iter().map(|field| {
-            Ok(Field::new(field.name(), conform::storable(field.name(), field.data_type())?, true))
+            let data_type = in_utc(field.name(), field.data_type())?;
+            Ok(stored_field(&Field::new(field.name(), data_type, true)))
         });
         let stored = Arc::new(Schema::new(stored.collect::<Result<Vec<_>>>()?));
         Ok(Self { exported: Arc::new(exported), stored, shape })
@@ -72,7 +72,7 @@ impl Export {
                 None => fields_of(&batch.column(0).as_list::<i64>().value(0)),
             },
         };
-        conform::batch(&columns, &self.stored)
+        Ok(conform::batch("the rows", columns.into_iter().map(Ok), &self.stored)?)
     }
 }
 
@@ -89,6 +89,25 @@ pub fn not_one_struct() -> Error {
         "needs each row as one STRUCT in the v1 build, and with UNNEST",
         "write COPY (SELECT t FROM my_table t) TO 'group/member' (FORMAT lance_group, UNNEST)",
     )
+}
+
+/// DuckDB labels an instant with the session's zone, which says nothing about the data.
+fn in_utc(column: &str, exported: &DataType) -> Result<DataType> {
+    let child = |field: &FieldRef| {
+        Ok(Arc::new(field.as_ref().clone().with_data_type(in_utc(column, field.data_type())?)))
+    };
+    match exported {
+        DataType::Timestamp(unit, Some(_)) => Ok(DataType::Timestamp(*unit, Some("UTC".into()))),
+        DataType::Union(..) => Err(Error::invalid(
+            format!("column '{column}'"),
+            "is a UNION, which Lance lacks",
+            "save it as a STRUCT or as JSON",
+        )),
+        _ => {
+            let children = conform::children(exported).iter().map(child).collect::<Result<_>>()?;
+            Ok(conform::with_children(exported, children))
+        }
+    }
 }
 
 fn row_fields(columns: &Fields, shape: Shape) -> Result<&Fields> {

@@ -15,9 +15,7 @@ mod attach;
 mod chunks;
 mod columns;
 mod copy;
-mod database;
 mod exported;
-mod import;
 mod names;
 mod settings;
 mod sql;
@@ -30,9 +28,13 @@ mod v2;
 use lance_group_functions::runtime;
 
 pub use attach::FUNCTION as ATTACH;
-pub use import::function::FUNCTION as IMPORT;
 
 /// Decoding allocates large buffers on one thread and frees them on another, which the system
 /// allocator answers with page faults. The host's own allocations are not affected.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// An error that DuckDB reported, with its message unchanged.
+fn duckdb_error(message: String) -> lance_group::Error {
+    std::io::Error::other(message).into()
+}

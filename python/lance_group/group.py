@@ -12,7 +12,7 @@ from ._feed import Feed
 from ._progress import Progress
 from ._session import Session, Settings
 from ._values import Option, Place, named
-from .connection import connect, load
+from .connection import load
 from .edit import Changes, CommitOptions, Edit, Step
 from .report import Report
 from .rows import Rows
@@ -191,8 +191,6 @@ class Group(Changes):
         **options: Option,
     ) -> Self:
         """Writes CSV, JSON or Parquet files as a member, and pins it."""
-        # The import borrows DuckDB's readers, which loading the extension makes known.
-        connect().close()
         return self._act("import", f"Importing {name}", progress, name=name, files=files, **options)
 
     def materialize(self, view: str, *, progress: bool | None = None, **options: Option) -> Self:

@@ -71,13 +71,8 @@ fn host(settings: &Named) -> Result<Host> {
 /// A call of `lance_group_<name>`. The argument `snapshots` holds it to the commits that an
 /// earlier call has read.
 pub fn call(name: &str, mut arguments: Named, settings: &Named) -> Result<Call> {
-    let functions = || {
-        FUNCTIONS.iter().copied().chain([
-            &lance_group_duckdb::IMPORT,
-            &lance_group_duckdb::ATTACH,
-            &align::FUNCTION,
-        ])
-    };
+    let functions =
+        || FUNCTIONS.iter().copied().chain([&lance_group_duckdb::ATTACH, &align::FUNCTION]);
     let function = functions().find(|function| function.name.strip_prefix(PREFIX) == Some(name));
     let function = function.ok_or_else(|| {
         let names = functions().map(|function| function.name.trim_start_matches(PREFIX));

@@ -1,6 +1,7 @@
 //! Storage and credentials, and reading and writing Lance's files.
 
 pub(crate) mod credentials;
+pub(crate) mod download;
 pub(crate) mod namespace;
 pub(crate) mod read;
 pub(crate) mod storage;

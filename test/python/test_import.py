@@ -1,14 +1,23 @@
 """lance_group_import on files as loggers, spreadsheets and people write them."""
 
 import gzip
+import os
 import random
+import re
+import subprocess
+import sys
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import lance
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from servers import S3, configure
+
+import lance_group
 
 
 class Importer:
@@ -370,14 +379,140 @@ def test_parquet_is_never_rounded(load):
     with pytest.raises(duckdb.Error, match="would change"):
         load.run(load.folder / "a?.parquet", mode="overwrite")
     wide = save("wide.parquet", d=pa.array([Decimal(10**40)], pa.decimal256(50, 0)))
-    with pytest.raises(duckdb.Error, match="column 'd' is a decimal of more than 38 digits"):
-        load.run(wide, mode="overwrite")
+    assert load.run(wide, mode="overwrite") == [(str(10**40),)]
 
 
 def test_parquet_variants_become_json(load):
     path = load.folder / "v.parquet"
-    load.con.sql(f"COPY (SELECT {{'a': 1}}::VARIANT AS v) TO '{path}'")
-    assert load.run(path) == [('{"a":1}',)]
+    texts = ['{"a":1,"b":{"c":null},"z":[1,2.5,"x",{"k":[true]}]}', '{"a":"two"}', "3", None]
+    load.con.execute(f"COPY (SELECT unnest(?)::JSON::VARIANT AS v) TO '{path}'", [texts])
+    assert load.run(path) == [(text,) for text in texts]
+    others = """[DATE '2024-01-02'::VARIANT, TIMESTAMP '2024-01-02 03:04:05.5'::VARIANT,
+        TIMESTAMPTZ '2024-01-02 03:04:05+00'::VARIANT, 1.50::VARIANT, 'a\\x00'::BLOB::VARIANT,
+        uuid()::VARIANT, 'nan'::DOUBLE::VARIANT, TIME '01:02:03'::VARIANT,
+        repeat('x', 99)::VARIANT]"""
+    load.con.sql(f"COPY (SELECT unnest({others}) AS v) TO '{path}'")
+    expected = load.con.sql(f"SELECT v::JSON FROM '{path}'").fetchall()
+    assert load.run(path, mode="overwrite") == expected
+
+
+def test_parquet_keeps_the_types_that_pyarrow_reads(load):
+    nanos = [1_700_000_000_123_456_789, None]
+    columns = {
+        "span": pa.array([1_500_000_001, None], pa.duration("ns")),
+        "vector": pa.array([[1.5, 2], [3, 4]], pa.list_(pa.float32(), 2)),
+        "zoned": pa.array(nanos, pa.timestamp("ns", "Europe/Berlin")),
+        "offset": pa.array(nanos, pa.timestamp("ns", "+02:00")),
+        "coarse": pa.array([1, 2], pa.timestamp("ms")),
+        "half": pa.array([1.5, None], pa.float16()),
+        "digest": pa.array([b"ab", None], pa.binary(2)),
+        "nested": pa.array([{"at": [7]}, None], pa.struct({"at": pa.list_(pa.duration("ms"))})),
+    }
+    pq.write_table(pa.table(columns), path := load.folder / "a.parquet")
+    load.run(path)
+    load.run(path, mode="append")
+    assert load.dataset().to_table() == pa.concat_tables([pa.table(columns)] * 2)
+
+
+@pytest.mark.parametrize(("unit", "value"), [("ns", 123_456_789), ("us", 253_402_214_400_000_001)])
+def test_legacy_timestamps_neither_round_nor_overflow(load, unit, value):
+    table = pa.table({"t": pa.array([value, None, -1], pa.timestamp(unit))})
+    pq.write_table(table, load.folder / "a.parquet", use_deprecated_int96_timestamps=True)
+    load.run(load.folder / "a.parquet")
+    assert load.dataset().to_table() == table
+
+
+def test_folders_add_columns_and_replace_none(load):
+    for day, robot in [("2024-05-01", "a%20b"), ("2024-05-02", "c")]:
+        (folder := load.folder / f"timestamp={day}/robot={robot}/day={day}/n=7").mkdir(parents=True)
+        pq.write_table(pa.table({"timestamp": [5]}), folder / "part.parquet")
+    rows = load.run(load.folder / "**/*.parquet")
+    assert rows == [("5", "2024-05-01", "7", "a b"), ("5", "2024-05-02", "7", "c")]
+    assert list(load.columns().values()) == ["BIGINT", "DATE", "BIGINT", "VARCHAR"]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("t,ax\n1,\n", "t,ax\n2,10.25\n3,9.0\n"),
+        ("t,ax\n1,NA\n", "t,ax\n2,2024-05-01\n"),
+        ('{"t": 1, "ax": {"v": []}}', '{"t": 2, "ax": {"v": [10.25]}}'),
+    ],
+)
+def test_values_are_not_appended_as_text_to_a_column_that_had_none(load, first, later):
+    before = load(first)
+    message = load.refusal(later, mode="append")
+    assert load.rows() == before
+    typed, as_text = re.findall(r"types => \{'ax': '(.*?)'\}", message)
+    assert len(load(later, mode="append", types={"ax": as_text})) > 1
+    assert len(load(later, mode="append")) > 2
+    load(first, mode="overwrite", types={"ax": typed})
+    assert len(load(later, mode="append")) > 1
+    assert "VARCHAR" not in load.columns()["ax"]
+
+
+def test_a_cut_file_is_recovered_when_asked(load):
+    assert "recover => true" in load.refusal("t,x\n1,2\n3,4\n5")
+    assert load("t,x\n1,2\n3,4\n5", recover=True) == [("1", "2"), ("3", "4")]
+
+
+def test_reserved_names_get_a_suffix(load):
+    assert load("_rowid,_rowaddr\n1,2\n") == [("1", "2")]
+    assert list(load.columns()) == ["_rowid_1", "_rowaddr_1"]
+
+
+def test_files_come_from_s3(load, serve):
+    s3 = serve(S3)
+    options, parquet = s3.options(), pa.BufferOutputStream()
+    pq.write_table(pa.table({"x": [4]}), parquet)
+    files = {"a 1.csv": "x\n1\n", "b.csv": "x\n2\n", "old/c.csv": "x\n3\n"}
+    for name, data in [*files.items(), ("day=7/d.parquet", parquet.getvalue().to_pybytes())]:
+        assert S3.moto.test_client().put(f"/{s3.bucket}/in/{name}", data=data).status_code == 200
+    assert load.run(f"{s3.root}/in/*.csv", storage_options=options) == [("1",), ("2",)]
+    configure(load.con, storage_options=options)
+    assert load.run(f"{s3.root}/in/**/*.parquet", mode="overwrite") == [("4", "7")]
+    for path, said in [("none.csv", "does not exist"), ("*.json", "matches no file")]:
+        with pytest.raises(duckdb.Error, match=said):
+            load.run(f"{s3.root}/in/{path}", mode="overwrite")
+    load.con.execute(f"SET allowed_directories = ['{load.folder}', '{s3.root}/in/old']")
+    load.con.execute("SET enable_external_access = false")
+    assert load.run(f"{s3.root}/in/old/c.csv", mode="overwrite") == [("3",)]
+    for path in ["b.csv", "*/c.csv", "old/../b.csv"]:
+        with pytest.raises(duckdb.Error, match="is not allowed"):
+            load.run(f"{s3.root}/in/{path}", mode="overwrite")
+
+
+def test_python_imports_without_duckdb(tmp_path):
+    (tmp_path / "a.csv").write_text("x\n1\n2\n")
+    script = """
+import sys
+sys.modules["duckdb"] = None
+import lance_group
+print(lance_group.create_group("g").import_files("m", "a.csv").scan("m").count_rows())
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(lance_group.__file__).parents[1])}
+    run = [sys.executable, "-c", script]
+    assert subprocess.check_output(run, cwd=tmp_path, env=environment) == b"2\n"
+
+
+def test_write_member_takes_dotted_names_and_matrices(tmp_path):
+    state = np.arange(12, dtype=np.float32).reshape(2, 6)
+    columns = {"observation.state": state[:, ::2], "_rowid": [1, 2], "pose": state.reshape(2, 2, 3)}
+    group = lance_group.create_group(tmp_path / "g").write_member("m", columns)
+    table = group.write_member("m", columns, mode="append").scan("m").to_table()
+    assert table.column_names == ["observation_state", "_rowid_1", "pose"]
+    assert table["observation_state"].type == pa.list_(pa.float32(), 3)
+    assert table["observation_state"].to_pylist() == [[0, 2, 4], [6, 8, 10]] * 2
+    assert table["pose"].to_pylist() == columns["pose"].tolist() * 2
+
+
+def test_scanned_blobs_can_be_appended(tmp_path):
+    blobs = [b"frame", None, b""]
+    schema = pa.schema([lance.blob_field("x")])
+    group = lance_group.create_group(tmp_path / "g")
+    group = group.write_member("m", pa.table([lance.blob_array(blobs)], schema=schema))
+    group = group.write_member("m", group.scan("m").to_table(), mode="append")
+    assert group.scan("m").to_table()["x"].to_pylist() == blobs * 2
 
 
 def test_access_rules_cover_every_file(con, tmp_path):

@@ -1,20 +1,15 @@
-//! A private in-memory database, through this version of the API.
+//! A private in-memory database. A connection to the user's database would keep that open, and its
+//! file locked, for good.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
-use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use lance_group::Result;
-use lance_group::options::Value;
 use libduckdb_sys as ffi;
 
-use super::handle::{Owned, borrowed_text, c_string, check, duckdb_error, owned_text};
-use super::value;
-use crate::arrow_c::imported;
-use crate::database::{self, Batches};
+use super::handle::{Owned, borrowed_text, c_string, owned_text};
+use crate::duckdb_error;
 
-/// An in-memory database. It closes once it, its connections and their results are dropped.
+/// An in-memory database. It closes once it and its connections are dropped.
 pub struct Database(Owned<ffi::_duckdb_database>);
 
 impl Database {
@@ -52,12 +47,6 @@ impl Database {
     }
 }
 
-impl database::Database for Database {
-    fn connect(&self) -> Result<Box<dyn database::Connection>> {
-        Ok(Box::new(Self::connect(self)?))
-    }
-}
-
 /// A connection. Clones share it.
 #[derive(Clone)]
 pub struct Connection(Arc<Owned<ffi::_duckdb_connection>>);
@@ -78,105 +67,15 @@ impl Connection {
     }
 
     /// Runs one statement to its end, and discards its rows.
-    pub fn execute(&self, sql: &str, parameters: &[Value]) -> Result<()> {
-        database::Connection::query(self, sql, parameters)?.try_for_each(|batch| batch.map(drop))
-    }
-}
-
-impl database::Connection for Connection {
-    fn query(&self, sql: &str, parameters: &[Value]) -> Result<Batches> {
-        let mut statement = Owned::empty(ffi::duckdb_destroy_prepare);
-        // SAFETY: the connection is open, and DuckDB serializes the statements of a connection.
-        // An all-zero result is an empty one.
+    pub fn execute(&self, sql: &str) -> Result<()> {
+        // SAFETY: the connection is open, an all-zero result is an empty one, and the result owns
+        // its message.
         unsafe {
-            if ffi::duckdb_prepare(self.raw(), c_string(sql).as_ptr(), statement.out())
-                != ffi::DuckDBSuccess
-            {
-                return Err(duckdb_error(borrowed_text(ffi::duckdb_prepare_error(
-                    statement.raw(),
-                ))));
-            }
-            for (position, parameter) in (1..).zip(parameters) {
-                let parameter = value::make(parameter)?;
-                if ffi::duckdb_bind_value(statement.raw(), position, parameter.raw())
-                    != ffi::DuckDBSuccess
-                {
-                    return Err(duckdb_error(format!("the query has no parameter ${position}")));
-                }
-            }
-            let mut result = QueryResult(std::mem::zeroed());
-            ffi::duckdb_execute_prepared_streaming(statement.raw(), &raw mut result.0);
-            result.check()?;
-            let options = ffi::duckdb_result_get_arrow_options(&raw mut result.0);
-            let options = Owned::new(options, ffi::duckdb_destroy_arrow_options);
-            let schema = result.schema(options.raw())?;
-            let mut rows = Rows { result, options, schema, _connection: self.clone() };
-            Ok(Batches::new(rows.schema.clone(), move || rows.fetch()))
-        }
-    }
-}
-
-struct QueryResult(ffi::duckdb_result);
-
-// SAFETY: a result is not tied to the thread that made it.
-unsafe impl Send for QueryResult {}
-
-impl QueryResult {
-    fn check(&mut self) -> Result<()> {
-        // SAFETY: the result is live, and owns the message.
-        let message = unsafe { borrowed_text(ffi::duckdb_result_error(&raw mut self.0)) };
-        if message.is_empty() { Ok(()) } else { Err(duckdb_error(message)) }
-    }
-
-    /// # Safety
-    /// `options` are this result's.
-    unsafe fn schema(&mut self, options: ffi::duckdb_arrow_options) -> Result<SchemaRef> {
-        let result = &raw mut self.0;
-        let mut schema = FFI_ArrowSchema::empty();
-        unsafe {
-            let count = ffi::duckdb_column_count(result);
-            let mut names: Vec<_> =
-                (0..count).map(|at| ffi::duckdb_column_name(result, at)).collect();
-            let owners: Vec<_> = (0..count)
-                .map(|at| ffi::duckdb_column_logical_type(result, at))
-                .map(|column| Owned::new(column, ffi::duckdb_destroy_logical_type))
-                .collect();
-            let mut types: Vec<_> = owners.iter().map(Owned::raw).collect();
-            let (types, names, out) = (types.as_mut_ptr(), names.as_mut_ptr(), &raw mut schema);
-            check(ffi::duckdb_to_arrow_schema(options, types, names, count, out.cast()))?;
-        }
-        Ok(Arc::new(Schema::try_from(&schema)?))
-    }
-}
-
-impl Drop for QueryResult {
-    fn drop(&mut self) {
-        // SAFETY: the result is live or all zero.
-        unsafe { ffi::duckdb_destroy_result(&raw mut self.0) }
-    }
-}
-
-/// The rows of a statement.
-struct Rows {
-    result: QueryResult,
-    options: Owned<ffi::_duckdb_arrow_options>,
-    schema: SchemaRef,
-    _connection: Connection,
-}
-
-impl Rows {
-    fn fetch(&mut self) -> Result<Option<RecordBatch>> {
-        let mut array = FFI_ArrowArray::empty();
-        // SAFETY: the result is live, and DuckDB exports each chunk in the schema it gave.
-        unsafe {
-            let chunk = ffi::duckdb_fetch_chunk(self.result.0);
-            let chunk = Owned::new(chunk, ffi::duckdb_destroy_data_chunk);
-            if chunk.raw().is_null() {
-                return self.result.check().map(|()| None);
-            }
-            let out = (&raw mut array).cast();
-            check(ffi::duckdb_data_chunk_to_arrow(self.options.raw(), chunk.raw(), out))?;
-            imported(array, &self.schema)
+            let mut result = std::mem::zeroed();
+            ffi::duckdb_query(self.raw(), c_string(sql).as_ptr(), &raw mut result);
+            let message = borrowed_text(ffi::duckdb_result_error(&raw mut result));
+            ffi::duckdb_destroy_result(&raw mut result);
+            if message.is_empty() { Ok(()) } else { Err(duckdb_error(message)) }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use lance_group::Result;
 use libduckdb_sys as ffi;
 
-pub use crate::database::duckdb_error;
+use crate::duckdb_error;
 use crate::runtime::contain;
 
 /// An object of DuckDB's that is destroyed on drop. It may be null.

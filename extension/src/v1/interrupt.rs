@@ -69,5 +69,5 @@ fn prepare_question() -> Result<()> {
         ffi::duckdb_register_scalar_function(connection.raw(), function);
     }
     // It looks after each full chunk of 2,048 items.
-    connection.execute("SELECT keep(list_transform(range(2049), lambda x: x)) WHERE false", &[])
+    connection.execute("SELECT keep(list_transform(range(2049), lambda x: x)) WHERE false")
 }

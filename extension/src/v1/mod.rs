@@ -19,7 +19,6 @@ use lance_group_functions::{FUNCTIONS, SETTINGS};
 use libduckdb_sys as ffi;
 
 use self::database::{Connection, Database};
-use crate::database::{FIXED_SETTINGS, provide};
 use crate::runtime;
 
 /// The oldest version of the API that has the Arrow conversions and a connection's settings.
@@ -59,14 +58,13 @@ unsafe fn load(
         };
         (*database, Connection::to(*database)?)
     };
-    provide(|settings| Ok(Box::new(Database::open(settings)?)));
     // Opening a database and binding its first expression take longer than a small query, so the
     // first query is spared them.
     workbench()?;
     interrupt::prepare();
     runtime::runtime()?;
     let connections = Arc::default();
-    for function in FUNCTIONS.iter().chain([&&crate::IMPORT]) {
+    for function in FUNCTIONS {
         table_function::register(&connection, function, &connections)?;
     }
     copy::register(&connection, &connections)?;
@@ -90,7 +88,11 @@ fn workbench() -> Result<&'static Connection> {
         return Ok(connection);
     }
     let mut settings = vec![("threads", "1"), ("enable_external_access", "false")];
-    settings.extend(FIXED_SETTINGS);
+    // It never fetches or loads an extension by itself.
+    settings.extend([
+        ("autoinstall_known_extensions", "false"),
+        ("autoload_known_extensions", "false"),
+    ]);
     if !is_duckdb_1() {
         settings.push(("async_threads", "0"));
     }

@@ -9,7 +9,7 @@ use lance_group::{Error, Result};
 use libduckdb_sys::v2 as ffi;
 use libduckdb_sys::v2::DUCKDB_V2_ERROR as Code;
 
-use crate::database::duckdb_error;
+use crate::duckdb_error;
 use crate::runtime::contain;
 
 /// Where a callback leaves its error.

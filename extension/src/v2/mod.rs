@@ -6,7 +6,6 @@
 mod client;
 mod connection;
 mod copy;
-mod database;
 mod export;
 mod handle;
 mod names;
@@ -43,7 +42,6 @@ pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_ex
             return;
         }
         handle::running(input.err, || {
-            crate::database::provide(database::open);
             // DuckDB builds its table of keywords when it first renders a name. That and starting
             // threads take longer than a small query, so the first query is spared them.
             let name = handle::view("lance_group");
@@ -52,7 +50,7 @@ pub unsafe extern "C" fn lance_group_init_c_api_v2(input: *mut ffi::duckdb_v2_ex
 
             let client = Client::of(input.context);
             let connections = Arc::default();
-            for function in FUNCTIONS.iter().chain([&&crate::IMPORT]) {
+            for function in FUNCTIONS {
                 table_function::register(input.extension, &client, function, &connections)?;
             }
             names::register(input.extension, &client)?;

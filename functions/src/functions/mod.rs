@@ -10,6 +10,7 @@ mod create;
 mod drop;
 mod expire;
 mod history;
+mod import;
 mod ingest;
 mod list;
 mod listings;
@@ -67,6 +68,7 @@ pub static ALL: &[&Function] = &[
     &drop::FUNCTION,
     &repin::FUNCTION,
     &apply::FUNCTION,
+    &import::FUNCTION,
     &ingest::FUNCTION,
     &materialize::FUNCTION,
     &history::HISTORY,

@@ -1,18 +1,18 @@
 //! The folder layouts of the EuRoC and TUM RGB-D data sets: a text table for each sensor, and
 //! images beside it. Each line becomes a ROS 1 message, and from there on it is a log like any other.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use lance_group::{Access, Error, Result, ResultExt};
+use lance_group_import::text::{Delimiter, Fields, Record, Records};
+use lance_group_import::{File, ImportOptions};
 
 use super::find::{self, Layout};
 use crate::container::{Channel, Message, Sink};
 use crate::decode::Schema;
 use crate::limits;
-
-const LINE_BYTES: u64 = 64 << 10;
 
 /// The tables of a TUM RGB-D folder, with their columns after the time.
 const TUM_TABLES: [(&str, &str); 4] = [
@@ -62,29 +62,22 @@ pub(super) fn euroc_tables(root: &Path) -> Result<Vec<Table>> {
 impl Table {
     /// Hands the table to `sink`, and gives a note if its images are not there.
     pub fn read(&self, access: &Access, sink: &mut dyn Sink) -> Result<Option<String>> {
-        let mut input = BufReader::new(find::open(&self.path, access)?);
-        let mut next_line = || -> Result<Option<String>> {
-            let mut line = Vec::new();
-            (&mut input).take(LINE_BYTES).read_until(b'\n', &mut line)?;
-            if line.len() as u64 == LINE_BYTES {
-                let problem = format!("has a line over the limit of {LINE_BYTES} bytes");
-                return Err(Error::invalid(
-                    format!("'{}'", self.path.display()),
-                    problem,
-                    "check it",
-                ));
-            }
-            let text = String::from_utf8_lossy(&line);
-            Ok((!line.is_empty()).then(|| text.trim_start_matches('\u{feff}').trim().to_string()))
-        };
-        let mut number = usize::from(self.columns.is_none());
+        let name = self.path.to_string_lossy();
+        access.check(&name)?;
+        let delimiter = self.columns.map_or(Delimiter::Text(",".into()), |_| Delimiter::Blanks);
+        let file = File::new(&name, self.path.clone())?;
+        let mut records = Records::open(&file, &delimiter, &ImportOptions::default())?;
+        let mut fields = Fields::default();
         let columns: Vec<String> = match self.columns {
             Some(columns) => columns.split(' ').map(String::from).collect(),
             None => {
-                let header = next_line()?.filter(|line| !line.starts_with(char::is_numeric));
-                let remedy = "start it with a line such as '#timestamp [ns],filename'";
-                let header = header.ok_or_else(|| self.error(1, "is not a header", remedy))?;
-                header.split(',').skip(1).map(column_name).collect()
+                let is_there = records.advance()?.is_some();
+                fields.split(&records.raw(), &delimiter);
+                if !is_there || fields.get(0).starts_with(char::is_numeric) {
+                    let remedy = "start it with a line such as '#timestamp [ns],filename'";
+                    return Err(self.error(records.place.number, "is not a header", remedy));
+                }
+                fields.iter().take(fields.filled()).skip(1).map(column_name).collect()
             }
         };
         let is_camera = columns.iter().any(|name| name == "filename");
@@ -92,10 +85,14 @@ impl Table {
         let channel = sink.channel(self.channel(&columns, is_camera, has_images))?;
 
         let mut data = Vec::new();
-        while let Some(line) = next_line()? {
-            number += 1;
-            if !line.is_empty() && !line.starts_with('#') {
-                let (log_time, file) = self.encode(&line, number, &columns, &mut data)?;
+        while let Some(record) = records.advance()? {
+            if record == Record::Comment {
+                continue;
+            }
+            fields.split(records.row()?, &delimiter);
+            if !fields.is_blank(&delimiter) {
+                let number = records.place.number;
+                let (log_time, file) = self.encode(&fields, number, &columns, &mut data)?;
                 if let Some(file) = file.filter(|_| has_images) {
                     self.add_image(file, number, access, &mut data)?;
                 }
@@ -123,27 +120,24 @@ impl Table {
     /// Puts the values of a line into `data`, and gives its time and its file name.
     fn encode<'a>(
         &self,
-        line: &'a str,
-        number: usize,
+        fields: &'a Fields,
+        number: u64,
         columns: &[String],
         data: &mut Vec<u8>,
     ) -> Result<(i64, Option<&'a str>)> {
         let refused = |problem: String| self.error(number, &problem, "correct or remove the line");
-        let (fields, decimals): (Vec<_>, _) = match self.columns {
-            Some(_) => (line.split_whitespace().collect(), 9),
-            None => (line.split(',').map(str::trim).collect(), 0),
-        };
-        if fields.len() != columns.len() + 1 {
-            return Err(refused(format!("has {} fields, not {}", fields.len(), columns.len() + 1)));
+        let (count, expected) = (fields.count(), columns.len() + 1);
+        if !(fields.filled()..=count).contains(&expected) {
+            return Err(refused(format!("has {count} fields, not {expected}")));
         }
-        let time = nanoseconds(fields[0], decimals);
-        let time = time.ok_or_else(|| refused(format!("has the time '{}'", fields[0])))?;
+        let time = nanoseconds(fields.get(0), if self.columns.is_some() { 9 } else { 0 });
+        let time = time.ok_or_else(|| refused(format!("has the time '{}'", fields.get(0))))?;
         let mut file = None;
         data.clear();
-        for (name, field) in columns.iter().zip(&fields[1..]) {
+        for (name, field) in columns.iter().zip(fields.iter().skip(1)) {
             if name == "filename" {
                 data.extend((field.len() as u32).to_le_bytes().iter().chain(field.as_bytes()));
-                file = Some(*field);
+                file = Some(field);
             } else {
                 let value = field.parse::<f64>();
                 data.extend(
@@ -157,7 +151,7 @@ impl Table {
     fn add_image(
         &self,
         file: &str,
-        number: usize,
+        number: u64,
         access: &Access,
         data: &mut Vec<u8>,
     ) -> Result<()> {
@@ -179,7 +173,7 @@ impl Table {
         Ok(())
     }
 
-    fn error(&self, line: usize, problem: &str, remedy: &str) -> Error {
+    fn error(&self, line: u64, problem: &str, remedy: &str) -> Error {
         Error::invalid(format!("line {line} of '{}'", self.path.display()), problem, remedy)
     }
 }
