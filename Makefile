@@ -2,11 +2,13 @@
 # second clone reuses them.
 export LANCE_GROUP_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lance-group
 PYTHON ?= python3
+CONDA ?= micromamba
 
 CARGO := $(PYTHON) scripts/cargo.py
 # One profile and one feature set for every Cargo command: any other compiles Lance again.
 CARGO_FLAGS := --release --workspace --locked
 VENV := "$(LANCE_GROUP_CACHE)/venv/bin"
+LEROBOT := $(LANCE_GROUP_CACHE)/lerobot
 EXTENSION := build/release/lance_group.duckdb_extension
 EXTENSION_V2 := build/release/v2/lance_group.duckdb_extension
 DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSION)'"
@@ -16,6 +18,7 @@ SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 	soak format bench bench-kernel clean
 .PHONY: wheel test-packaging bench-connectors
 .PHONY: dist repository test-v2 configure_ci test_release
+.PHONY: test-lerobot env-lerobot
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -70,6 +73,9 @@ test-real: env-venv release ## Check against public recordings (DATA=folder; see
 test-packaging: wheel ## Install the wheel, the git URL and a dependent crate elsewhere (slow)
 	$(VENV)/python -m pytest $(or $(T),test/packaging)
 
+test-lerobot: env-lerobot release ## Check against PyTorch and LeRobot (3 GB; needs CONDA=micromamba)
+	"$(LEROBOT)/bin/python" -m pytest $(or $(T),test/lerobot)
+
 soak: env-venv release ## Run the races, kills, disk faults and damaged files in full
 	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest test/python/test_faults.py
 
@@ -108,6 +114,12 @@ test_release: test-sql ## Test the file that the community repository collects
 
 clean: ## Remove build/, and keep the shared cache
 	rm -rf build
+
+# PyPI's PyTorch brings gigabytes of CUDA with it, so the one for the CPU comes from conda-forge.
+env-lerobot:
+	@test -x "$(LEROBOT)/bin/pip" || $(CONDA) create --yes --prefix "$(LEROBOT)" -c conda-forge \
+		python=3.12 pip 'pytorch=2.10=cpu*' 'torchvision=0.25=cpu*' 'torchcodec=0.10=cpu*'
+	@"$(LEROBOT)/bin/pip" install --quiet --no-compile --requirement scripts/requirements/lerobot.txt
 
 env-%:
 	@$(PYTHON) scripts/environments.py $*

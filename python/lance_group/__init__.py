@@ -14,7 +14,7 @@ from .errors import (
 from .group import Group, create_group, open_group
 from .many import Groups, list_groups, open_groups
 from .report import Report
-from .robotics import ingest
+from .robotics import ingest, read_video
 from .rows import Rows
 
 __all__ = [
@@ -36,4 +36,5 @@ __all__ = [
     "list_groups",
     "open_group",
     "open_groups",
+    "read_video",
 ]

@@ -2,7 +2,8 @@
 
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 import pyarrow as pa
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     import lance
     import pandas
     import polars
+
+    from .training import Samples
+    from .training.stats import Stats
 
 Mode = Literal["create", "append", "overwrite"]
 
@@ -73,7 +77,7 @@ class Rows:
             raise InvalidError("select() has no columns; name one at least")
         for name in names:
             column_index(self.schema, name)
-        return Rows(self._session, self._function, self._arguments, names)
+        return self._with_columns(names)
 
     def filter(self, condition: str) -> "Rows":
         """Only the rows whose base row meets a SQL condition, as well as any earlier one."""
@@ -152,6 +156,83 @@ class Rows:
         found = pa.Table.from_batches(map(pa.record_batch, batches), self.schema)
         return found.take(pa.array([places[row] for row in wanted], pa.int64()))
 
+    def samples(
+        self,
+        *,
+        decode: bool | Iterable[str] = False,
+        pad: Literal["edge", "zero"] = "edge",
+        nulls: Literal["nan", "mask"] = "nan",
+    ) -> "Samples":
+        """The rows as dictionaries of NumPy arrays, by number or in shuffled batches.
+
+        `decode` turns images, video and point clouds into arrays, in all columns or the named
+        ones. `pad` fills the steps that have no match. With `nulls="mask"`, a NULL is zero and
+        each column has a boolean `<column>_is_null`.
+        """
+        from .training import Samples
+
+        return Samples(self, decode, pad, nulls)
+
+    def stats(self, columns: str | Iterable[str] | None = None) -> "dict[str, Stats]":
+        """Each column's mean, std, min, max, q01, q50, q99 and count, element by element."""
+        from .training.stats import stats
+
+        return stats(self, columns)
+
+    def split(
+        self, by: str | Iterable[str], fractions: Mapping[str, float], seed: int = 0
+    ) -> "dict[str, Rows]":
+        """Divides the rows by key. A key's side depends only on the key, `fractions` and `seed`."""
+        from .training.split import split
+
+        return split(self, by, fractions, seed)
+
+    def to_lerobot(
+        self,
+        path: Place,
+        *,
+        fps: float,
+        by: str | Iterable[str] | None = None,
+        time: str | None = "timestamp",
+        features: Mapping[str, str | Sequence[str]] | None = None,
+        task: str | None = None,
+        robot_type: str | None = None,
+        video: Literal["h264", "av1"] | None = "h264",
+        progress: bool | None = None,
+    ) -> Path:
+        """Writes the rows as a LeRobot v3 data set, with an episode for each key of `by`.
+
+        `features` gives the column or columns of each feature. With `video=None`, cameras are
+        stored as images.
+        """
+        from .training.lerobot.write import to_lerobot
+
+        return to_lerobot(self, path, fps, by, time, features, task, robot_type, video, progress)
+
+    def _with_columns(self, names: list[str] | None) -> "Rows":
+        """Other columns of the same plan, which is neither bound nor counted again."""
+        rows, schema = object.__new__(Rows), pa.schema(self._table)
+        rows.__dict__.update(self.__dict__, _columns=names)
+        rows._projection = [column_index(schema, name) for name in names or schema.names]
+        rows._schema = pa.schema([schema.field(at) for at in rows._projection])
+        return rows
+
+    def _unselected(self) -> "Rows":
+        return self._with_columns(None)
+
+    def _at_version(self) -> dict[str, object]:
+        names = ("group", "version", "tag", "as_of", "snapshots", "missing")
+        return {name: value for name, value in self._arguments.items() if name in names}
+
+    def _member(self, name: str) -> "Rows":
+        return Rows(self._session, "scan", self._at_version() | {"member": name})
+
+    def _listing(self, function: str) -> pa.Table:
+        return self._session.fetch(function, self._at_version())
+
+    def _describe(self) -> str:
+        return self._table.describe() or f"{len(self._table.groups() or ())} groups"
+
     def __arrow_c_schema__(self) -> object:
         return self.schema.__arrow_c_schema__()
 
@@ -159,12 +240,13 @@ class Rows:
         return self._table.stream(self._projection)
 
     def __repr__(self) -> str:
-        source = self._table.describe() or f"{len(self._table.groups() or ())} groups"
-        return f"<Rows of {source}: {', '.join(self.schema.names)}>"
+        return f"<Rows of {self._describe()}: {', '.join(self.schema.names)}>"
 
     def _repr_html_(self) -> str:
-        columns = {"column": self.schema.names, "type": list(map(str, self.schema.types))}
-        return _html.table(f"Rows of {self._table.describe() or 'many groups'}", pa.table(columns))
+        from .training.thumbnails import thumbnails
+
+        first = self.head(_html.PREVIEW_ROWS)
+        return _html.preview(f"Rows of {self._describe()}", first, thumbnails(self, len(first)))
 
 
 def column_index(schema: pa.Schema, name: str) -> int:
