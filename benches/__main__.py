@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import csv_import, ingest, jobs, materialize, report
+from . import csv_import, ingest, jobs, materialize, object_store, report
 from .runs import BenchmarkError, expected_answer, run_workload
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, materialize.NAME, csv_import.NAME, *ingest.LOGS]
+NAMES = [*WORKLOADS, materialize.NAME, csv_import.NAME, *ingest.LOGS, *object_store.READS]
 
 
 def default_folder() -> Path:
@@ -78,6 +78,8 @@ def main() -> int:
         others[csv_import.NAME] = lambda: csv_import.table(arguments.runs, folder)
     if logs := [ingest.LOGS[name] for name in names if name in ingest.LOGS]:
         others["ingest"] = lambda: ingest.table(logs, arguments.runs, folder)
+    if reads := [object_store.READS[name] for name in names if name in object_store.READS]:
+        others["object store"] = lambda: object_store.table(reads, arguments.runs, folder)
     for name, measure in () if arguments.prepare else others.items():
         try:
             print(f"\n{measure()}")

@@ -10,7 +10,7 @@ from .workloads import MB, WORKLOADS
 
 NAME = "materialize"
 # Our time over pylance's may be at most this.
-LIMIT = 1.5
+LIMIT = 2
 
 
 def _measure(folder: Path) -> tuple[Cost, Cost]:

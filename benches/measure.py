@@ -6,6 +6,7 @@ process's peak memory counts. The clock starts after imports, LOAD and settings.
 
 import itertools
 import json
+import random
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -196,6 +197,35 @@ def lance_write(job: Job) -> Query:
     return lambda: [lance.write_dataset(rows, job["target"]).count_rows()]
 
 
+def scattered(count: int, rows: int) -> list[int]:
+    """`count` of `rows` row numbers, the same each time."""
+    return random.Random(0).sample(range(rows), count)
+
+
+def python_take(job: Job) -> Query:
+    """Scattered rows of a view that is open already, as a training loader takes them."""
+    sys.path.append(job["packages"])
+    import lance_group
+
+    group = lance_group.open_group(job["group"], storage_options=job["options"], threads=2)
+    view = group.view("aligned")
+    rows = scattered(job["rows"], view.count_rows())
+    return lambda: list(view.take(rows).to_pylist())
+
+
+def lance_remote(job: Job) -> Query:
+    """Reads members in an object store: whole, or scattered rows of ones that are open already."""
+    import lance
+
+    def opened() -> list[Any]:
+        return [lance.dataset(path, storage_options=job["options"]) for path in job["paths"]]
+
+    if not job["rows"]:
+        return lambda: [sum(map(len, it.to_batches(batch_size=65_536))) for it in opened()]
+    wanted = [(it, scattered(job["rows"], it.count_rows())) for it in opened()]
+    return lambda: [len(dataset.take(rows)) for dataset, rows in wanted]
+
+
 def process_counter(file: str, name: str) -> int:
     """A counter that Linux keeps for this process."""
     lines = Path("/proc/self", file).read_text().splitlines()
@@ -206,6 +236,7 @@ def main() -> None:
     job = json.load(sys.stdin)
     kinds = {"sql": sql_query, "polars": polars_query, "scan": lance_scan, "readers": python_ingest}
     kinds |= {"python": python_query, "spark": spark_query, "write": lance_write}
+    kinds |= {"take": python_take, "remote": lance_remote}
     query = kinds[job["kind"]](job)
     read_before = process_counter("io", "rchar")
     started = time.perf_counter()

@@ -26,17 +26,20 @@ use arrow::datatypes::DataType;
 use lance_encoding::decoder::{PageEncoding, PageInfo};
 use lance_encoding::format::metadata::compressive_encoding::Compression;
 use lance_encoding::format::metadata::page_layout::Layout;
-use lance_encoding::format::metadata::{CompressiveEncoding, MiniBlockLayout, RepDefLayer};
+use lance_encoding::format::metadata::{
+    CompressionScheme, CompressiveEncoding, General, MiniBlockLayout, RepDefLayer,
+};
 
 /// The header and the payloads of a mini-block each start at a multiple of this.
 const ALIGNMENT: usize = 8;
+const MAX_BLOCK_VALUES: u64 = 1 << 15;
 /// A packed mini-block always has room for this many values.
 const PACKED_VALUES: usize = 1024;
 
-/// Why a page cannot be decoded.
+/// Why a page is not decoded here. Lance's decoder may still read it.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("a page is damaged ({0}); restore the dataset from a copy")]
+    #[error("a page is not as expected: {0}")]
     Damaged(&'static str),
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
@@ -53,6 +56,18 @@ pub fn mini_blocks(page: &PageInfo) -> Option<&MiniBlockLayout> {
         },
         _ => None,
     }
+}
+
+/// The length that bytes compressed by `general` say they decompress to, if they say.
+pub fn decompressed_length(general: &General, bytes: &[u8]) -> Option<u64> {
+    // Early writers stored a bare zstd frame, which starts with this in place of a length.
+    const ZSTD_MAGIC: [u8; 4] = 0xFD2F_B528_u32.to_le_bytes();
+    let width = match general.compression.as_ref()?.scheme() {
+        CompressionScheme::CompressionAlgorithmLz4 => 4,
+        CompressionScheme::CompressionAlgorithmZstd if !bytes.starts_with(&ZSTD_MAGIC) => 8,
+        _ => return None,
+    };
+    bytes.get(..width).map(little_endian)
 }
 
 #[derive(Clone, Copy)]
@@ -138,9 +153,12 @@ impl<'a> Page<'a> {
         std::iter::once(self.buffer(0)).chain(self.dictionary.map(|_| self.buffer(2))).collect()
     }
 
-    /// Reads the list of mini-blocks, and the dictionary.
-    pub fn index(&self, buffers: &[impl AsRef<[u8]>]) -> Result<Index> {
+    /// Reads the list of mini-blocks, and the dictionary. `None` if that is too large to keep.
+    pub fn index(&self, buffers: &[impl AsRef<[u8]>]) -> Result<Option<Index>> {
         let buffer = |at: usize| buffers.get(at).map_or(&[][..], AsRef::as_ref);
+        if self.dictionary.is_some_and(|(codec, _)| dictionary::is_large(codec, buffer(1))) {
+            return Ok(None);
+        }
         let words = buffer(0);
         let (data, word_bytes) = (self.buffer(1), if self.large { 4 } else { 2 });
         let count = words.len() / word_bytes;
@@ -153,13 +171,14 @@ impl<'a> Page<'a> {
             byte = byte.saturating_add(((word >> 4) + 1) * 8);
         }
         // The last mini-block holds whatever is left.
-        if byte > data.end || rows.last().is_none_or(|&last| last >= self.info.num_rows) {
+        let left = rows.last().and_then(|&last| self.info.num_rows.checked_sub(last));
+        if byte > data.end || !left.is_some_and(|left| (1..=MAX_BLOCK_VALUES).contains(&left)) {
             return Err(Error::Damaged("its blocks do not add up"));
         }
         rows.push(self.info.num_rows);
         bytes.push(byte);
         let decode = |(codec, values)| dictionary::decode(codec, buffer(1), values, self.data_type);
-        Ok(Index { rows, bytes, dictionary: self.dictionary.map(decode).transpose()? })
+        Ok(Some(Index { rows, bytes, dictionary: self.dictionary.map(decode).transpose()? }))
     }
 
     /// The values of `rows`, ordered and disjoint ranges that are not empty, out of the `buffers`

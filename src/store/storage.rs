@@ -1,5 +1,6 @@
 //! The one way to Lance datasets, so that access rules and credentials always apply.
 
+use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -213,12 +214,21 @@ pub(crate) async fn check_written(
     Ok(())
 }
 
-/// Runs a call into Lance, which may panic on a damaged file.
+/// Runs a call into Lance, which may panic.
 pub(crate) async fn guarded<T>(call: BoxFuture<'_, lance::Result<T>>) -> Result<T> {
-    match AssertUnwindSafe(call).catch_unwind().await {
-        Ok(result) => Ok(result?),
-        Err(_) => Err(Error::invalid("a Lance file", "is corrupt", "restore it from a backup")),
-    }
+    contained(async { Ok(call.await?) }).await
+}
+
+/// Runs `work`, and turns a panic into an error with its text. A damaged file can cause one, but
+/// so can a fault of Lance or of ours, so the error blames nothing.
+pub(crate) async fn contained<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    outcome.unwrap_or_else(|panic| Err(Error::Internal(panic_text(&*panic).to_string())))
+}
+
+pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("a panic without a message")
 }
 
 /// Runs a call into Lance, turning each of its ways to say "not found" into `None`.
@@ -251,4 +261,17 @@ pub(crate) async fn concurrently<T>(tasks: Vec<BoxFuture<'_, Result<T>>>) -> Res
         running.extend(waiting.next());
     }
     Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_keeps_its_text_and_blames_no_file() {
+        let layout = String::from("sparse");
+        let call = async move { unimplemented!("the layout {layout}") };
+        let error = guarded::<()>(call.boxed()).await.unwrap_err();
+        assert_eq!(error.to_string(), "internal error: not implemented: the layout sparse");
+    }
 }

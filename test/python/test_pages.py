@@ -1,8 +1,10 @@
-"""Pages that we decode or encode ourselves, and the reads that skip pages, against pylance."""
+"""Pages that we decode ourselves, and the reads that skip pages, against pylance."""
 
+import shutil
 import uuid
 from pathlib import Path
 
+import duckdb
 import lance
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow.compute as pc
 import pytest
 from groups import Group, group_of
 
+FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 ROWS = 30_000
 
 
@@ -72,10 +75,7 @@ def member(request, con, tmp_path):
     table = pa.table(columns(random) | vectors(random))
     path = tmp_path / "m.lance"
     lance.write_dataset(table, path, data_storage_version=request.param, max_rows_per_file=21_000)
-    group = Group(con, tmp_path / "g")
-    group.call("create")
-    group.call("add_member", "m", path)
-    return group, table
+    return member_at(con, path), table
 
 
 def scan(group, condition):
@@ -120,6 +120,70 @@ def test_matched_values_of_every_encoding(member):
         assert found[f"m_{name}"].cast(table[name].type).equals(expected[name]), name
 
 
+def member_at(con, path):
+    group = Group(con, path.parent / "g")
+    group.call("create")
+    group.call("add_member", "m", path)
+    return group
+
+
+@pytest.mark.parametrize("decoder", ["on", "off"])
+@pytest.mark.parametrize("version", ["2.0", "2.1", "2.2"])
+def test_deleted_rows_and_blobs_of_every_format(con, tmp_path, monkeypatch, version, decoder):
+    monkeypatch.setenv("LANCE_GROUP_PAGE_DECODER", decoder)
+    random = np.random.default_rng(5)
+    table = pa.table(columns(random) | vectors(random)).slice(0, 3000)
+    nested = [{"names": ["a"] * (row % 3), "row": row} for row in range(3000)]
+    table = table.append_column("nested", pa.array(nested))
+    # From 2.2 on, the larger blobs have files of their own.
+    sizes = {1: 0, 2: 35_000, 4: 100_000, 5: 100_001, 2000: 5_000_000}
+    images = [None if row % 7 == 0 else random.bytes(sizes.get(row, 3)) for row in range(3000)]
+    images = pa.array(images, pa.large_binary())
+    blob = pa.field("image", images.type, metadata={"lance-encoding:blob": "true"})
+    options = {"data_storage_version": version, "max_rows_per_file": 1700}
+    dataset = lance.write_dataset(
+        table.append_column(blob, images), tmp_path / "m.lance", **options
+    )
+    dataset.delete("row % 3 = 0 OR row BETWEEN 100 AND 900")
+    kept = [row for row in range(3000) if row % 3 and not 100 <= row <= 900]
+    expected = table.append_column("image", images).take(kept)
+    assert scan(member_at(con, tmp_path / "m.lance"), None).cast(expected.schema).equals(expected)
+
+
+def test_the_switch_takes_only_on_and_off(con, tmp_path, monkeypatch):
+    group = group_of(con, tmp_path, m=pa.table({"x": [1]}))
+    monkeypatch.setenv("LANCE_GROUP_PAGE_DECODER", "no")
+    with pytest.raises(duckdb.Error, match=r"LANCE_GROUP_PAGE_DECODER.*'on' or 'off'"):
+        group.values("m")
+
+
+def test_lance_decides_on_a_page_that_surprises_our_decoder(con, tmp_path):
+    path = shutil.copytree(FIXTURES / "pylance_8_runs.lance", tmp_path / "m.lance")
+    group, expected = member_at(con, path), [row // 3 * 0.37 for row in range(3000)]
+    assert group.values("m") == lance.dataset(path).to_table()["x"].to_pylist() == expected
+    times = {"left_time": "x", "right_time": "x", "allow_exact_match": False}
+    found = group.column("m_x", "asof_join", left="m", right="m", **times)
+    assert found == [None] * 3 + expected[:-3]
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.string(), pa.struct([("a", pa.list_(pa.int8()))])])
+def test_a_dataset_whose_only_column_was_added_as_nulls(con, tmp_path, kind):
+    dataset = lance.write_dataset(pa.table({"old": range(5)}), tmp_path / "m.lance")
+    dataset.delete("old = 1")
+    dataset.add_columns(pa.field("x", kind))
+    dataset.drop_columns(["old"])
+    assert member_at(con, tmp_path / "m.lance").values("m") == [None] * 4
+
+
+def test_a_shallow_clone_reads_the_files_of_its_source(con, tmp_path):
+    images = [b"short", None, bytes(100_000)]
+    schema = pa.schema([("x", pa.string()), lance.blob_field("image")])
+    table = pa.table([["a", "b", None], lance.blob_array(images)], schema=schema)
+    lance.write_dataset(table, tmp_path / "source.lance").shallow_clone(tmp_path / "m.lance", 1)
+    found = scan(member_at(con, tmp_path / "m.lance"), None)
+    assert found.to_pydict() == {"x": ["a", "b", None], "image": images}
+
+
 def folder_bytes(path):
     return sum(file.stat().st_size for file in (path / "data").iterdir())
 
@@ -134,41 +198,6 @@ def copied(con, folder, table, ticks):
     copy = lance.dataset(group.path / "v.lance")
     copy.validate()
     return group, copy
-
-
-@pytest.mark.parametrize("unmatched", [0, 0.02, 0.7])
-def test_pylance_reads_a_copy_of_every_encoding(con, tmp_path, unmatched):
-    random = np.random.default_rng(3)
-    table = pa.table(columns(random) | vectors(random) | {"flag": random.random(ROWS) < 0.5})
-    # Enough rows for several pages of the wider columns.
-    rows = np.arange(3 * ROWS + 64) % ROWS
-    missing = random.random(len(rows)) < unmatched
-    group, copy = copied(con, tmp_path, table, np.where(missing, -1, rows))
-    expected = table.take(pa.array(rows, mask=missing))
-    expected = expected.rename_columns([f"m_{name}" for name in table.column_names])
-    names, picked = expected.column_names, [0, 1023, 1024, 65_535, 65_536, len(rows) - 1]
-
-    assert copy.to_table(names).equals(expected)
-    assert copy.take(picked, names).equals(expected.take(picked))
-    assert copy.to_table(names, offset=1000, limit=70_000).equals(expected.slice(1000, 70_000))
-    assert group.column("freshness", "views") == ["fresh"]
-    view = con.sql("FROM lance_group_view(?, 'v')", params=[str(group.path)]).to_arrow_table()
-    assert view.select(names).cast(expected.schema).equals(expected)
-
-    lance.write_dataset(copy.to_table(), tmp_path / "plain.lance", data_storage_version="2.1")
-    assert folder_bytes(group.path / "v.lance") < 1.1 * folder_bytes(tmp_path / "plain.lance")
-
-
-def test_a_long_copy_has_files_of_lance_s_size_and_takes_lance_s_edits(con, tmp_path):
-    con.execute("SET threads = 1")
-    rows = np.arange((1 << 20) + 5000)
-    kept = rows[rows % 11 > 0]
-    _, copy = copied(con, tmp_path, pa.table({"row": kept, "x": kept / 2}), rows)
-    assert [it.count_rows() for it in copy.get_fragments()] == [1 << 20, 5000]
-    expected = pa.chunked_array([pa.array(rows / 2, mask=rows % 11 == 0)])
-    assert copy.to_table()["m_x"].equals(expected)
-    copy.optimize.compact_files(target_rows_per_fragment=1 << 21)
-    assert len(copy.get_fragments()) == 1 and copy.to_table()["m_x"].equals(expected)
 
 
 def test_a_column_keeps_the_compression_that_it_asks_for(con, tmp_path):

@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use futures::FutureExt;
 use lance_temporal::asof::Events;
-use lance_temporal::gather::{Gathered, extent};
+use lance_temporal::gather::Gathered;
 
 use super::derive::{self, Detail, Form};
 use super::execution::Job;
@@ -215,7 +215,6 @@ async fn gather_narrow(
 ) -> Result<bool> {
     let reader = job.bound.reader(source);
     let (mut narrow, mut widest, mut all) = (Vec::new(), 1, true);
-    let mut rows = None;
     for (at, output) in job
         .outputs
         .iter()
@@ -226,11 +225,7 @@ async fn gather_narrow(
         let width = match output.column.fixed_width {
             _ if output.column.has_blobs => WIDE_BYTES,
             Some(bytes) => bytes,
-            None => {
-                reader
-                    .width(&output.column, rows.get_or_insert_with(|| extent(matches)).clone())
-                    .await?
-            }
+            None => reader.width_at(&output.column, matches).await?,
         };
         if width < WIDE_BYTES {
             narrow.push(at);

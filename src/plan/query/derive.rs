@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::Field;
-use lance_temporal::gather::{extent, matched};
+use lance_temporal::gather::matched;
 use lance_temporal::interpolate::{Around, Blend};
 use lance_temporal::offsets::lists;
 use lance_temporal::window::{Findings, Reduction};
@@ -187,7 +187,7 @@ async fn width(reader: &Reader, column: &Column, positions: &[u64]) -> Result<u6
     match column.fixed_width {
         _ if column.has_blobs => Ok(WIDE_BYTES),
         Some(bytes) => Ok(bytes),
-        None => reader.width(column, extent(positions)).await,
+        None => reader.width_at(column, positions).await,
     }
 }
 

@@ -8,7 +8,6 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter;
 use futures::future::try_join_all;
 use lance_temporal::NO_ROW;
-use lance_temporal::gather::extent;
 
 use super::chunk::{Chunk, Rows};
 use super::derive::{self, Form};
@@ -65,11 +64,13 @@ impl Emitter {
                 add_sizes(sizes);
                 widths[at] = WIDE_BYTES;
             } else {
-                let rows = match (output.source, piece.rows()) {
-                    (0, Rows::All(rows)) => rows.clone(),
-                    (source, _) => extent(&piece.positions(source, all.clone())),
+                widths[at] = match (output.source, piece.rows()) {
+                    (0, Rows::All(rows)) => reader.width(&output.column, rows.clone()).await?,
+                    (source, _) => {
+                        let positions = piece.positions(source, all.clone());
+                        reader.width_at(&output.column, &positions).await?
+                    }
                 };
-                widths[at] = reader.width(&output.column, rows).await?;
             }
             per_row += widths[at];
         }

@@ -116,7 +116,7 @@ fn handed_out(stored: &LanceField, field: &Field) -> Field {
     field.clone().with_data_type(data_type).with_metadata(metadata)
 }
 
-fn fixed_width(data_type: &DataType) -> Option<u64> {
+pub(super) fn fixed_width(data_type: &DataType) -> Option<u64> {
     match data_type {
         DataType::Null | DataType::Boolean => Some(1),
         DataType::FixedSizeBinary(bytes) => Some(*bytes as u64),

@@ -9,8 +9,9 @@ use futures::FutureExt;
 use futures::future::try_join_all;
 use lance_temporal::gather::{Gather, Gathered, Read};
 
-use super::{Column, Input, Reader, concatenated};
+use super::{Column, FRAGMENTS_AT_ONCE, Input, Reader, concatenated};
 use crate::base::parallel::fold_in_parallel;
+use crate::store::storage::contained;
 use crate::{Result, ResultExt};
 
 /// Lance stores values of this size or more so that each can be read alone.
@@ -20,6 +21,11 @@ const GAP_BYTES: u64 = 8 << 10;
 /// The most that one read of one column decodes.
 const READ_BYTES: u64 = 16 << 20;
 const READ_ROWS: u64 = 1 << 16;
+
+/// How many rows that nobody wants are read, rather than skipped, between values of `width` bytes.
+pub(super) fn gap_rows(width: u64) -> u64 {
+    if width < WIDE_BYTES { GAP_BYTES / width.max(4) } else { 0 }
+}
 
 impl Reader {
     /// The values of `columns`, none wider than `width`, at `positions`.
@@ -33,7 +39,7 @@ impl Reader {
         if columns.is_empty() {
             return Ok(Vec::new());
         }
-        let gap = if width < WIDE_BYTES { GAP_BYTES / width.max(4) } else { 0 };
+        let gap = gap_rows(width);
         let limit = (READ_BYTES / width.max(1)).clamp(1, READ_ROWS);
         let job = Arc::new((self.clone(), columns, Gather::new(positions, gap, limit)));
         let (_, columns, gather) = &*job;
@@ -85,7 +91,8 @@ impl Reader {
         if let (Some(picks), [(index, rows)]) =
             (read.ordered_picks(), &self.by_fragment(&read.rows)[..])
         {
-            let picked = self.fragment(*index).pick(self, column, rows, picks).await;
+            self.read_ahead(column, &read.rows);
+            let picked = self.fragment(*index).pick(column, rows, picks).await;
             if let Some(values) = picked.context(|| self.reading(column))? {
                 return Ok(values);
             }
@@ -107,8 +114,13 @@ impl Reader {
 
     async fn blob_bytes_in(&self, column: &Column, rows: &[Range<u64>]) -> Result<ArrayRef> {
         let mut sizes = Vec::new();
-        for (index, ranges) in self.by_fragment(rows) {
-            sizes.push(self.fragment(index).blob_bytes(self, column, &ranges).await?);
+        for parts in self.by_fragment(rows).chunks(FRAGMENTS_AT_ONCE) {
+            let mut reads = Vec::new();
+            for (index, ranges) in parts {
+                let fragment = self.fragment(*index);
+                reads.push(async move { fragment.blob_bytes(column, ranges).await }.boxed());
+            }
+            sizes.extend(contained(try_join_all(reads)).await?);
         }
         concatenated(&sizes)
     }

@@ -2,51 +2,65 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array, UInt64Array, new_null_array};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lance::dataset::fragment::{FileFragment, FragReadConfig};
 use tokio::sync::OnceCell;
 
+use super::deleted::{exact_ranges, physical_ranges, without};
 use super::file::DataFile;
-use super::{Column, Form, Reader, blob, check_length, concatenated, count};
+use super::files::Files;
+use super::remote::SMALL_FILE_BYTES;
+use super::sizes::{Leaf, OFFSET_BYTES, Sizes};
+use super::{Column, Form, blob, check_length, concatenated, count};
 use crate::Result;
 
 /// What a value is assumed to take where the files do not say.
 const UNKNOWN_WIDTH: u64 = 1024;
+/// Deleted values of up to this many bytes are decoded with the others, and then dropped.
+const MAX_DROPPED_BYTES: u64 = 4 << 20;
 
 pub(super) struct OpenFragment {
+    files: Arc<Files>,
     fragment: FileFragment,
     /// The physical offsets of deleted rows, in order.
     deleted: OnceCell<Vec<u32>>,
-    files: Vec<OnceCell<DataFile>>,
+    opened: Vec<OnceCell<DataFile>>,
 }
 
 impl OpenFragment {
-    pub fn new(fragment: FileFragment) -> Self {
-        let files = fragment.metadata().files.iter().map(|_| OnceCell::new()).collect();
-        Self { fragment, deleted: OnceCell::new(), files }
+    /// The `index`th fragment of the dataset.
+    pub fn new(files: Arc<Files>, index: usize) -> Self {
+        let metadata = files.dataset.fragments()[index].clone();
+        let opened = metadata.files.iter().map(|_| OnceCell::new()).collect();
+        let fragment = FileFragment::new(files.dataset.clone(), metadata);
+        Self { files, fragment, deleted: OnceCell::new(), opened }
     }
 
     /// The values of `column` in `live`, ordered ranges of offsets among the live rows.
-    pub async fn read(
-        &self,
-        reader: &Reader,
-        column: &Column,
-        live: &[Range<u64>],
-        form: Form,
-    ) -> Result<ArrayRef> {
-        let deleted = self.deleted().await?;
-        let physical = physical_ranges(live, deleted);
-        let file = self.file_of(reader, column).await?.filter(|file| file.suits(column));
+    pub async fn read(&self, column: &Column, live: &[Range<u64>], form: Form) -> Result<ArrayRef> {
+        if self.lacks(column) {
+            return Ok(new_null_array(column.field.data_type(), count(live) as usize));
+        }
+        let (deleted, file) = futures::try_join!(self.deleted(), self.file_of(column))?;
+        let mut physical = physical_ranges(live, deleted);
+        let dropped = count(&physical) - count(live);
+        let is_cheap = column.fixed_width.is_some_and(|it| it * dropped <= MAX_DROPPED_BYTES);
+        if !is_cheap {
+            physical = exact_ranges(&physical, deleted);
+        }
         let array = match file {
             _ if column.has_blobs => {
-                column.conform(blob::read(&self.fragment, column, &physical).boxed().await?)?
+                let blobs = blob::read(&self.files, &self.fragment, file, column, &physical);
+                column.conform(blobs.boxed().await?)?
             }
-            Some(file) => without(file.read(column, &physical, form).await?, &physical, deleted)?,
-            None => {
-                column.decode(self.read_through_lance(reader, column, physical).boxed().await?)?
+            Some(file) if is_cheap => {
+                without(file.read(column, &physical, form).await?, &physical, deleted)?
             }
+            Some(file) => file.read(column, &physical, form).await?,
+            None => column.decode(self.read_through_lance(column, physical).boxed().await?)?,
         };
         check_length(array, count(live))
     }
@@ -54,43 +68,68 @@ impl OpenFragment {
     /// The values at the ordered `picks` among `live`, if they can be had without the others.
     pub async fn pick(
         &self,
-        reader: &Reader,
         column: &Column,
         live: &[Range<u64>],
         picks: &UInt32Array,
     ) -> Result<Option<ArrayRef>> {
-        match self.file_of(reader, column).await? {
-            Some(file) if self.fragment.metadata().deletion_file.is_none() => {
-                file.pick(column, live, picks).await.transpose()
-            }
-            _ => Ok(None),
+        if !column.is_numeric() || self.fragment.metadata().deletion_file.is_some() {
+            return Ok(None);
         }
+        let Some(file) = self.file_of(column).await? else { return Ok(None) };
+        file.pick(column, live, picks).await
     }
 
     /// The size of the blobs in each row of `live`.
-    pub async fn blob_bytes(
-        &self,
-        reader: &Reader,
-        column: &Column,
-        live: &[Range<u64>],
-    ) -> Result<ArrayRef> {
-        let physical = physical_ranges(live, self.deleted().await?);
-        let sizes = blob::sizes(&self.fragment, column, &physical, &reader.access).boxed().await?;
-        check_length(sizes, count(live))
+    pub async fn blob_bytes(&self, column: &Column, live: &[Range<u64>]) -> Result<ArrayRef> {
+        if self.lacks(column) {
+            return Ok(Arc::new(UInt64Array::from_value(0, count(live) as usize)));
+        }
+        let (deleted, file) = futures::try_join!(self.deleted(), self.file_of(column))?;
+        let physical = exact_ranges(&physical_ranges(live, deleted), deleted);
+        let sizes = blob::sizes(&self.files, &self.fragment, file, column, &physical);
+        check_length(sizes.boxed().await?, count(live))
     }
 
-    /// About how many bytes a value of `column` takes.
-    pub async fn width(&self, reader: &Reader, column: &Column) -> Result<u64> {
-        if let Some(file) = self.file_of(reader, column).await? {
-            return Ok(file.width(column));
+    /// The decoded sizes of `leaf` in and around the rows `live`.
+    pub async fn sizes(&self, leaf: &Leaf, live: &[Range<u64>]) -> Result<Sizes> {
+        let holding = self.files_with(&[leaf.id]).first().copied();
+        let Some(index) = holding.filter(|_| leaf.fixed_width.is_none() || !leaf.lists.is_empty())
+        else {
+            return Ok(Sizes::of(count(live), leaf.fixed_width.unwrap_or(OFFSET_BYTES)));
+        };
+        if !DataFile::can_open(&self.fragment.metadata().files[index]) {
+            // The first format compresses nothing, so no column takes more than its file.
+            return Ok(Sizes::of(count(live), self.file_width(index)));
         }
-        // No column takes more than the files that hold it.
-        let metadata = self.fragment.metadata();
-        let holding = self.files_with(column).map(|index| &metadata.files[index]);
-        let bytes: Option<u64> =
-            holding.map(|file| file.file_size_bytes.get().map(u64::from)).sum();
-        let rows = metadata.physical_rows.map(|rows| rows.max(1) as u64);
-        Ok(bytes.zip(rows).map_or(UNKNOWN_WIDTH, |(bytes, rows)| bytes / rows))
+        let (deleted, file) = futures::try_join!(self.deleted(), self.file(index))?;
+        file.sizes(leaf, &physical_ranges(live, deleted)).await
+    }
+
+    /// About how many bytes are downloaded for each row of these fields. It opens no file.
+    pub fn stored_width(&self, ids: &[i32]) -> u64 {
+        let width = |index: usize| match self.opened[index].get() {
+            Some(file) if file.metadata.file_size() > SMALL_FILE_BYTES => {
+                file.stored_bytes(ids).div_ceil(file.metadata.num_rows.max(1))
+            }
+            _ => self.file_width(index),
+        };
+        self.files_with(ids).into_iter().map(width).sum()
+    }
+
+    /// Starts to download what reading these fields in `live` will need, as far as `budget` lasts.
+    pub async fn request(
+        &self,
+        ids: &[i32],
+        live: &[Range<u64>],
+        budget: &AtomicU64,
+    ) -> Result<()> {
+        for index in self.files_with(ids) {
+            if DataFile::can_open(&self.fragment.metadata().files[index]) {
+                let (deleted, file) = futures::try_join!(self.deleted(), self.file(index))?;
+                file.request(ids, &physical_ranges(live, deleted), budget);
+            }
+        }
+        Ok(())
     }
 
     pub async fn live_offsets(&self, mut offsets: Vec<u32>) -> Result<Vec<u32>> {
@@ -116,33 +155,50 @@ impl OpenFragment {
         Ok(self.deleted.get_or_try_init(load).await?)
     }
 
-    /// The indices of the files that hold any field of `column`.
-    fn files_with(&self, column: &Column) -> impl Iterator<Item = usize> {
-        let ids = column.stored.field_ids();
+    /// The indices of the files that hold any of these fields.
+    fn files_with(&self, ids: &[i32]) -> Vec<usize> {
         let files = self.fragment.metadata().files.iter().enumerate();
-        let holding = files.filter(move |(_, file)| file.fields.iter().any(|id| ids.contains(id)));
-        holding.map(|(index, _)| index)
+        let holding = files.filter(|(_, file)| file.fields.iter().any(|id| ids.contains(id)));
+        holding.map(|(index, _)| index).collect()
     }
 
-    /// The file that alone holds all of `column`, if there is one that we can decode ourselves.
-    async fn file_of(&self, reader: &Reader, column: &Column) -> Result<Option<&DataFile>> {
+    /// Whether `column` was added later without values, so that it is NULL in every row.
+    fn lacks(&self, column: &Column) -> bool {
+        self.files_with(&column.stored.field_ids()).is_empty()
+            && self.fragment.metadata().overlays.is_empty()
+    }
+
+    /// The bytes of the `index`th file for each of its rows.
+    fn file_width(&self, index: usize) -> u64 {
         let metadata = self.fragment.metadata();
-        let [index] = self.files_with(column).collect::<Vec<_>>()[..] else { return Ok(None) };
-        let file = &metadata.files[index];
-        if column.has_blobs || !metadata.overlays.is_empty() || !DataFile::can_hold(file, column) {
-            return Ok(None);
-        }
-        Ok(Some(self.files[index].get_or_try_init(|| DataFile::open(reader, file).boxed()).await?))
+        let known = metadata.files[index].file_size_bytes.get().zip(metadata.physical_rows);
+        known.map_or(UNKNOWN_WIDTH, |(bytes, rows)| bytes.get().div_ceil(rows.max(1) as u64))
     }
 
-    /// The general way, for old formats, columns added later, and files under other base paths.
+    async fn file(&self, index: usize) -> Result<&DataFile> {
+        let open = || DataFile::open(&self.files, &self.fragment.metadata().files[index]).boxed();
+        self.opened[index].get_or_try_init(open).await
+    }
+
+    /// The file that alone holds all of `column`, if there is one that we can read ourselves.
+    async fn file_of(&self, column: &Column) -> Result<Option<&DataFile>> {
+        let metadata = self.fragment.metadata();
+        let [index] = self.files_with(&column.stored.field_ids())[..] else { return Ok(None) };
+        let file = &metadata.files[index];
+        let is_ours = self.files.is_direct
+            && metadata.overlays.is_empty()
+            && DataFile::can_open(file)
+            && DataFile::holds(file, column);
+        if is_ours { self.file(index).await.map(Some) } else { Ok(None) }
+    }
+
+    /// The general way, for the first format and for columns that are spread over several files.
     async fn read_through_lance(
         &self,
-        reader: &Reader,
         column: &Column,
         physical: Vec<Range<u64>>,
     ) -> Result<ArrayRef> {
-        let config = FragReadConfig::default().with_scan_scheduler(reader.scheduler().await?);
+        let config = FragReadConfig::default().with_scan_scheduler(self.files.scheduler());
         let lance = self.fragment.open(&column.stored, config).boxed().await?;
         let rows = count(&physical) as u32;
         let legacy = self
@@ -164,42 +220,4 @@ impl OpenFragment {
         let batches: Vec<RecordBatch> = tasks.buffered(1).try_collect().await?;
         concatenated(&batches.iter().map(|batch| batch.column(0).clone()).collect::<Vec<_>>())
     }
-}
-
-/// The physical ranges that hold the live rows `live`, along with the deleted rows inside them.
-fn physical_ranges(live: &[Range<u64>], deleted: &[u32]) -> Vec<Range<u64>> {
-    let physical = |offset: u64| {
-        // The nth deleted row has `deleted[n] - n` live rows before it.
-        let (mut low, mut high) = (0, deleted.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            if u64::from(deleted[middle]) - middle as u64 <= offset {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        offset + low as u64
-    };
-    live.iter().map(|range| physical(range.start)..physical(range.end - 1) + 1).collect()
-}
-
-/// `array`, which holds the rows `physical`, without those that are deleted.
-fn without(array: ArrayRef, physical: &[Range<u64>], deleted: &[u32]) -> Result<ArrayRef> {
-    if deleted.is_empty() {
-        return Ok(array);
-    }
-    let mut keep = BooleanBufferBuilder::new(array.len());
-    for range in physical {
-        let before = keep.len();
-        keep.append_n((range.end - range.start) as usize, true);
-        let from = deleted.partition_point(|&gone| u64::from(gone) < range.start);
-        for gone in
-            deleted[from..].iter().map(|&gone| u64::from(gone)).take_while(|&g| g < range.end)
-        {
-            keep.set_bit(before + (gone - range.start) as usize, false);
-        }
-    }
-    let array = check_length(array, keep.len() as u64)?;
-    Ok(arrow::compute::filter(&array, &BooleanArray::from(keep.finish()))?)
 }

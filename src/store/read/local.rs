@@ -4,30 +4,35 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
-use lance_core::cache::{Context, DeepSizeOf};
 use lance_encoding::EncodingsIo;
-use lance_io::traits::Reader;
 use object_store::path::Path;
+
+use super::files::Traffic;
 
 /// The size of a disk block: ranges this close are read as one.
 const BLOCK_BYTES: u64 = 4096;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct LocalFile {
-    path: Path,
     on_disk: String,
     length: u64,
+    traffic: Arc<Traffic>,
 }
 
 impl LocalFile {
     /// Opens a file that must have the `recorded` length, if there is one.
-    pub fn open(path: &Path, recorded: Option<u64>) -> object_store::Result<Self> {
+    pub fn open(
+        path: &Path,
+        recorded: Option<u64>,
+        traffic: Arc<Traffic>,
+    ) -> object_store::Result<Self> {
         let on_disk = lance_io::local::to_local_path(path);
-        let file = Self { path: path.clone(), on_disk, length: 0 };
+        let file = Self { on_disk, length: 0, traffic };
         let length = std::fs::metadata(&file.on_disk).map_err(|error| file.failed(error))?.len();
         if let Some(recorded) = recorded.filter(|&recorded| recorded != length) {
             let problem =
@@ -48,6 +53,7 @@ impl LocalFile {
         for group in ranges.chunk_by(close) {
             let (start, end) = (group[0].start, group[group.len() - 1].end);
             let bytes = Bytes::from(read_at(&file, start, (end - start) as usize)?);
+            self.traffic.add(end - start);
             let part =
                 |range: &Range<u64>| (range.start - start) as usize..(range.end - start) as usize;
             buffers.extend(group.iter().map(|range| bytes.slice(part(range))));
@@ -100,38 +106,5 @@ impl EncodingsIo for LocalFile {
         _priority: u64,
     ) -> BoxFuture<'static, lance::Result<Vec<Bytes>>> {
         ready(self.read(&ranges).map_err(|error| self.failed(error).into())).boxed()
-    }
-}
-
-impl Reader for LocalFile {
-    fn path(&self) -> &Path {
-        &self.path
-    }
-
-    fn block_size(&self) -> usize {
-        BLOCK_BYTES as usize
-    }
-
-    fn io_parallelism(&self) -> usize {
-        1
-    }
-
-    fn size(&self) -> BoxFuture<'_, object_store::Result<usize>> {
-        ready(Ok(self.length as usize)).boxed()
-    }
-
-    fn get_range(&self, range: Range<usize>) -> BoxFuture<'static, object_store::Result<Bytes>> {
-        let read = self.read(std::slice::from_ref(&(range.start as u64..range.end as u64)));
-        ready(read.map(|mut one| one.remove(0)).map_err(|error| self.failed(error))).boxed()
-    }
-
-    fn get_all(&self) -> BoxFuture<'_, object_store::Result<Bytes>> {
-        ready(std::fs::read(&self.on_disk).map(Bytes::from).map_err(|e| self.failed(e))).boxed()
-    }
-}
-
-impl DeepSizeOf for LocalFile {
-    fn deep_size_of_children(&self, _: &mut Context) -> usize {
-        2 * self.on_disk.len()
     }
 }

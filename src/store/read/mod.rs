@@ -3,39 +3,44 @@
 //! A *position* counts the live rows of the pinned version in scan order, so nothing above this
 //! module knows of fragments or deleted rows.
 
+mod ahead;
 mod blob;
 mod column;
+mod deleted;
 mod fetch;
 mod file;
+mod files;
+mod footer;
 mod fragment;
 mod local;
+mod plain;
+mod remote;
+mod sizes;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use lance::Dataset;
 use lance::dataset::fragment::FileFragment;
-use lance_core::cache::LanceCache;
-use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
 use lance_temporal::asof::Events;
 
+use ahead::{MAX_FRAGMENTS_AHEAD, ReadAhead};
 pub(crate) use column::{Column, EventColumns, Input};
 pub(crate) use fetch::WIDE_BYTES;
+use files::Files;
 use fragment::OpenFragment;
+use sizes::Sizes;
 
-use crate::store::storage::cache_of;
+use crate::store::storage::contained;
 use crate::{Access, Error, Result, ResultExt};
 
-/// How many fragments keep their file metadata and deleted rows in memory.
-const OPEN_FRAGMENTS: usize = 64;
-/// Memory for the page indexes and dictionaries of a member's files.
-const PAGE_CACHE_BYTES: usize = 16 << 20;
-/// Bytes that may be on their way from an object store for one member.
-const IO_BUFFER_BYTES: u64 = 64 << 20;
+/// How many fragments one read works on at a time, and how many keep their file metadata and
+/// deleted rows in memory. In an object store, more are kept for reading ahead.
+const FRAGMENTS_AT_ONCE: usize = 64;
 
 /// How values are wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,14 +54,14 @@ enum Form {
 /// One member at its pin.
 pub(crate) struct Reader {
     name: String,
-    dataset: Arc<Dataset>,
-    access: Access,
+    files: Arc<Files>,
     columns: Vec<Arc<Column>>,
     /// The position of each fragment's first row, and the number of rows at the end.
     starts: Vec<u64>,
     open: Mutex<VecDeque<(usize, Arc<OpenFragment>)>>,
-    pages: LanceCache,
-    scheduler: OnceLock<Arc<ScanScheduler>>,
+    /// The sizes of a field's values in a whole fragment, by the fragment's index and the field's id.
+    fragment_sizes: Mutex<HashMap<(usize, i32), Arc<Sizes>>>,
+    ahead: ReadAhead,
 }
 
 impl Reader {
@@ -78,18 +83,17 @@ impl Reader {
         }
         Ok(Arc::new(Self {
             name: member.to_string(),
-            access,
             columns: dataset
                 .schema()
                 .fields
                 .iter()
                 .map(|field| Column::new(field.clone()))
                 .collect(),
-            dataset,
+            files: Arc::new(Files::new(dataset, access).await?),
             starts,
             open: Mutex::default(),
-            pages: LanceCache::with_backend(cache_of(PAGE_CACHE_BYTES)),
-            scheduler: OnceLock::new(),
+            fragment_sizes: Mutex::default(),
+            ahead: ReadAhead::default(),
         }))
     }
 
@@ -98,7 +102,13 @@ impl Reader {
     }
 
     pub fn dataset(&self) -> &Arc<Dataset> {
-        &self.dataset
+        &self.files.dataset
+    }
+
+    /// The bytes of data files that have been read since it was opened, and in how many requests.
+    #[allow(dead_code)]
+    pub fn io(&self) -> (u64, u64) {
+        self.files.io()
     }
 
     pub fn columns(&self) -> &[Arc<Column>] {
@@ -116,7 +126,7 @@ impl Reader {
 
     /// The column or nested field that a user calls `name`.
     pub fn input(&self, name: &str) -> Result<Input> {
-        Input::resolve(self.dataset.schema(), name, &self.name)
+        Input::resolve(self.dataset().schema(), name, &self.name)
     }
 
     /// The values of `column` in `rows`, which are ordered and disjoint.
@@ -150,19 +160,6 @@ impl Reader {
         Ok(Events { times, keys })
     }
 
-    /// About how many bytes a value of `column` takes, in the fragment of `rows` where it takes most.
-    pub async fn width(&self, column: &Column, rows: Range<u64>) -> Result<u64> {
-        if let Some(bytes) = column.fixed_width {
-            return Ok(bytes);
-        }
-        let mut widest = 1;
-        for (index, _) in self.by_fragment(std::slice::from_ref(&rows)) {
-            let width = self.fragment(index).width(self, column).await;
-            widest = widest.max(width.context(|| self.reading(column))?);
-        }
-        Ok(widest)
-    }
-
     /// The live-row offsets, within the `index`th fragment, of ordered physical `offsets`.
     pub async fn live_offsets(&self, index: usize, offsets: Vec<u32>) -> Result<Vec<u32>> {
         self.fragment(index).live_offsets(offsets).await
@@ -174,7 +171,7 @@ impl Reader {
         for range in rows {
             let (mut start, end) = (range.start, range.end.min(self.rows()));
             while start < end {
-                let index = self.starts.partition_point(|&first| first <= start) - 1;
+                let index = self.fragment_of(start);
                 let all = self.fragment_rows(index);
                 let local = start - all.start..end.min(all.end) - all.start;
                 start = end.min(all.end);
@@ -191,12 +188,22 @@ impl Reader {
     }
 
     async fn read_as(&self, column: &Column, rows: &[Range<u64>], form: Form) -> Result<ArrayRef> {
+        self.read_ahead(column, rows);
         let mut arrays = Vec::new();
-        for (index, ranges) in self.by_fragment(rows) {
-            let read = self.fragment(index).read(self, column, &ranges, form).await;
-            arrays.push(read.context(|| self.reading(column))?);
+        for parts in self.by_fragment(rows).chunks(FRAGMENTS_AT_ONCE) {
+            let mut reads = Vec::new();
+            for (index, ranges) in parts {
+                let fragment = self.fragment(*index);
+                reads.push(async move { fragment.read(column, ranges, form).await }.boxed());
+            }
+            arrays.extend(contained(try_join_all(reads)).await.context(|| self.reading(column))?);
         }
         column.concatenated(arrays)
+    }
+
+    /// The index of the fragment that holds the row at `position`.
+    fn fragment_of(&self, position: u64) -> usize {
+        self.starts.partition_point(|&first| first <= position) - 1
     }
 
     fn fragment(&self, index: usize) -> Arc<OpenFragment> {
@@ -204,22 +211,15 @@ impl Reader {
         if let Some((_, fragment)) = open.iter().find(|(known, _)| *known == index) {
             return fragment.clone();
         }
-        let metadata = self.dataset.fragments()[index].clone();
-        let fragment =
-            Arc::new(OpenFragment::new(FileFragment::new(self.dataset.clone(), metadata)));
-        open.truncate(OPEN_FRAGMENTS - 1);
+        let fragment = Arc::new(OpenFragment::new(self.files.clone(), index));
+        let ahead = if self.files.is_remote { 2 * MAX_FRAGMENTS_AHEAD } else { 0 };
+        open.truncate(FRAGMENTS_AT_ONCE + ahead - 1);
         open.push_front((index, fragment.clone()));
         fragment
     }
 
-    async fn scheduler(&self) -> Result<Arc<ScanScheduler>> {
-        let store = self.dataset.object_store(None).await?;
-        let config = || SchedulerConfig::new(IO_BUFFER_BYTES).with_lite_scheduler();
-        Ok(self.scheduler.get_or_init(|| ScanScheduler::new(store, config())).clone())
-    }
-
     fn reading(&self, column: &Column) -> String {
-        let (column, version) = (column.field.name(), self.dataset.manifest.version);
+        let (column, version) = (column.field.name(), self.dataset().manifest.version);
         format!("reading column '{column}' of member '{}' at version {version}", self.name)
     }
 }
