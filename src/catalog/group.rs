@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 
 use crate::base::location::Location;
 use crate::base::options::Value;
-use crate::catalog::manifest::{Manifest, Table};
+use crate::catalog::manifest::{Manifest, Table, versions};
 use crate::catalog::namespace::{self, Place};
 use crate::catalog::pin;
 use crate::model::entry::Entry;
@@ -42,7 +42,7 @@ impl At {
             (_, Value::Null) => return Ok(()),
             ("version", _) => Self::Version(value.unsigned(name)?),
             ("tag", _) => Self::Tag(value.text(name)?),
-            ("as_of", _) => Self::AsOf(crate::edit::history::instant(name, value)?),
+            ("as_of", _) => Self::AsOf(versions::instant(name, value)?),
             _ => return Err(Error::not_found("option", name, "a read", Self::NAMES)),
         };
         if *self != Self::Latest {

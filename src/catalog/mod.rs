@@ -1,5 +1,6 @@
 //! The manifest, pins and namespaces, and the snapshot of a group that they resolve to.
 
+pub(crate) mod find;
 pub(crate) mod group;
 pub(crate) mod listing;
 pub(crate) mod manifest;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::pin::Fingerprint;
 use crate::model::entry::Entry;
 use crate::model::entry::stored::{Json, to_json};
+use crate::model::fingerprint::Fingerprint;
 use crate::plan::query;
 use crate::{Error, LanceGroup, Result, View};
 

@@ -8,6 +8,7 @@ mod conform;
 mod decode;
 mod encode;
 mod table;
+pub(crate) mod versions;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -20,11 +20,10 @@ use lance_file::version::LanceFileVersion;
 use lance_io::object_store::ObjectStore;
 use object_store::path::Path;
 
-use super::{FORMAT, FORMAT_KEY, Manifest, check_size, checksum, conform};
+use super::{FORMAT, FORMAT_KEY, Manifest, check_size, checksum, conform, versions};
 use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::catalog::namespace::Place;
 use crate::catalog::pin::{Fingerprint, describe_versions, transaction_id};
-use crate::edit::history;
 use crate::store::storage::{self, Storage, guarded};
 use crate::{At, Context, Error, Result, ResultExt};
 
@@ -93,15 +92,15 @@ impl Table {
         let version = match at {
             At::Latest => return self.latest().await,
             At::Version(version) => *version,
-            At::Tag(tag) => match history::tagged_version(self, tag).boxed().await {
+            At::Tag(tag) => match versions::tagged_version(self, tag).boxed().await {
                 // Opening may find the table in the folder itself.
                 Err(Error::NotFound { .. }) => {
-                    history::tagged_version(&self.latest().await?, tag).boxed().await?
+                    versions::tagged_version(&self.latest().await?, tag).boxed().await?
                 }
                 version => version?,
             },
             At::AsOf(nanos) => {
-                history::version_as_of(&self.latest().await?, *nanos).boxed().await?
+                versions::version_as_of(&self.latest().await?, *nanos).boxed().await?
             }
         };
         self.at_version(version).await
@@ -235,7 +234,7 @@ impl Table {
         let Some(next) = self.open(Some(self.version() + 1)).await? else {
             return Ok(self.store.exists(&self.dataset()?.manifest_location().path).await?);
         };
-        let properties = history::properties(next.dataset()?).await?;
+        let properties = versions::properties(next.dataset()?).await?;
         Ok(properties.get(PARENT_PROPERTY).is_some_and(|parent| parent != id))
     }
 

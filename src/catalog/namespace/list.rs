@@ -8,7 +8,7 @@ use glob::{MatchOptions, Pattern};
 use super::place::INNER_TABLE;
 use super::{Catalog, Name, Place};
 use crate::base::location::Location;
-use crate::plan::many::find;
+use crate::catalog::find;
 use crate::store::storage::concurrently;
 use crate::{Context, Error, Result};
 

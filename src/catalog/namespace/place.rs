@@ -6,8 +6,8 @@ use futures::FutureExt;
 
 use super::{Catalog, Listed, Name, list};
 use crate::base::location::{Location, MANIFEST_TABLE};
+use crate::catalog::find;
 use crate::catalog::manifest::Table;
-use crate::plan::many::find;
 use crate::{Context, Error, Result};
 
 /// The table that is the manifest of a namespace which is itself a group.

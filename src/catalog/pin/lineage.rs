@@ -11,9 +11,9 @@ use lance::Dataset;
 use lance::dataset::transaction::Operation;
 use lance_core::datatypes::Schema;
 
-use super::binding::{find, path_of};
 use super::{Binding, Fingerprint};
 use crate::base::location::Location;
+use crate::model::binding::{find, path_of};
 use crate::store::storage::{self, Storage, guarded};
 use crate::{Member, Result};
 

@@ -1,7 +1,5 @@
 //! Pins: choosing a version of a dataset, and later opening exactly that or saying why not.
 
-mod binding;
-mod fingerprint;
 mod lineage;
 mod protect;
 
@@ -9,12 +7,12 @@ use futures::FutureExt;
 use lance::Dataset;
 use lance::dataset::refs::check_valid_tag;
 
-pub(crate) use binding::{Binding, column_paths};
-pub(crate) use fingerprint::{Fingerprint, layout_digest, transaction_id};
 pub(crate) use lineage::{Fate, Lineage};
 pub(crate) use protect::{Hold, Owner, Protection, is_protected, protect_versions};
 
 use crate::base::location::{Location, redact};
+pub(crate) use crate::model::binding::{Binding, column_paths};
+pub(crate) use crate::model::fingerprint::{Fingerprint, layout_digest, transaction_id};
 use crate::store::storage::{self, Storage, guarded};
 use crate::{Error, Member, MemberSource, Result, ResultExt};
 

@@ -6,9 +6,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 
-use super::{committed_at, instant, tag};
 use crate::base::options::Value;
 use crate::catalog::listing::Columns;
+use crate::catalog::manifest::versions::{committed_at, instant, tags};
 use crate::catalog::pin::{Hold, Owner, protect_versions};
 use crate::edit::adopt;
 use crate::store::storage::{self, guarded};
@@ -127,7 +127,7 @@ impl Edit {
             // A commit or a tag that came meanwhile may need what looked spare.
             let latest = group.table().latest().await?;
             let mut versions: Vec<_> = (group.version() + 1..=latest.version()).collect();
-            versions.extend(tag::all(&latest).await?.into_iter().map(|(_, version)| version));
+            versions.extend(tags(&latest).await?.into_iter().map(|(_, version)| version));
             protect_versions(&group, versions, false).boxed().await?;
             outcome?;
         }
@@ -149,7 +149,7 @@ async fn spare_tags(
     owner: &Owner,
     retention: &Retention,
 ) -> Result<Vec<(String, Hold)>> {
-    let tagged: HashSet<u64> = tag::all(group.table()).await?.iter().map(|tag| tag.1).collect();
+    let tagged: HashSet<u64> = tags(group.table()).await?.iter().map(|tag| tag.1).collect();
     let mut versions = storage::versions(group.table().dataset()?).await?;
     versions.retain(|version| *version <= group.version());
     let (mut datasets, mut needed) = (BTreeMap::new(), HashSet::new());

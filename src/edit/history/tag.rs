@@ -8,7 +8,7 @@ use futures::FutureExt;
 use lance::dataset::refs::check_valid_tag;
 
 use crate::catalog::listing::Columns;
-use crate::catalog::manifest::Table;
+use crate::catalog::manifest::versions::tagged_version;
 use crate::catalog::pin::protect_versions;
 use crate::edit::adopt;
 use crate::store::storage::guarded;
@@ -82,27 +82,6 @@ impl Edit {
         protect_versions(&group, vec![version], false).boxed().await?;
         Ok(GroupTag { name: name.to_string(), version })
     }
-}
-
-/// The version that `name` stands for.
-pub(crate) async fn tagged_version(table: &Table, name: &str) -> Result<u64> {
-    if check_valid_tag(name).is_ok()
-        && let Some(tag) = table.storage.tag(&table.location(), name).await?
-        && tag.branch.is_none()
-    {
-        return Ok(tag.version);
-    }
-    let existing = all(&table.latest().await?).await?.into_iter().map(|(name, _)| name);
-    Err(Error::not_found("tag", name, format!("group '{}'", table.folder), existing))
-}
-
-/// Every tag with its version, by name.
-pub(crate) async fn all(table: &Table) -> Result<Vec<(String, u64)>> {
-    let tags = guarded(table.dataset()?.tags().list().boxed()).await?;
-    let on_main = tags.into_iter().filter(|(_, tag)| tag.branch.is_none());
-    let mut tags: Vec<_> = on_main.map(|(name, tag)| (name, tag.version)).collect();
-    tags.sort();
-    Ok(tags)
 }
 
 /// Lance accepts other letters too, and can then no longer list the table's tags.

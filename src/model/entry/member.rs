@@ -6,7 +6,7 @@ use super::stored::{Json, check_all_read};
 use super::{describe, optional, present};
 use crate::base::location::redact;
 use crate::base::options::Value;
-use crate::catalog::pin::Fingerprint;
+use crate::model::fingerprint::Fingerprint;
 use crate::{Error, Result};
 
 /// A dataset and the version at which the group holds it.

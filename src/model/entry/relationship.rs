@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::stored::{Json, check_all_read};
 use super::{check_name, check_type, describe, optional, present, with_join_options};
 use crate::base::options::{JoinOptions, Value};
-use crate::catalog::pin::Binding;
+use crate::model::binding::Binding;
 use crate::model::stored_copy::Materialized;
 use crate::{Error, Result};
 

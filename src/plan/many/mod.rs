@@ -5,7 +5,6 @@
 
 mod conform;
 mod execution;
-pub(crate) mod find;
 mod listing;
 mod plan;
 mod unite;
@@ -17,6 +16,7 @@ pub use plan::UnionPlan;
 
 use crate::base::location::{Location, redact};
 use crate::base::parallel::spawned;
+use crate::catalog::find;
 use crate::catalog::namespace::{self, Catalog, Name, Place};
 use crate::catalog::snapshots::Snapshots;
 use crate::{Context, Error, Result};

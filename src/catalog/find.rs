@@ -4,13 +4,12 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use futures::{FutureExt, TryStreamExt};
+use futures::FutureExt;
 use glob::{MatchOptions, Pattern};
 use object_store::ObjectStore as _;
 
-use super::in_parallel;
 use crate::base::location::{Location, MANIFEST_TABLE, redact};
-use crate::store::storage::Storage;
+use crate::store::storage::{Storage, concurrently};
 use crate::{Context, Error, Result, ResultExt};
 
 /// One part of a pattern's path.
@@ -90,7 +89,7 @@ async fn walk(root: Location, steps: &[Step], context: &Context) -> Result<Vec<L
             let (storage, folder) = (storage.clone(), folder.clone());
             listings.push(async move { subfolders(&storage, &folder).await }.boxed());
         }
-        let listings: Vec<_> = in_parallel(listings.into_iter()).try_collect().await?;
+        let listings = concurrently(listings).await?;
         for ((folder, met), names) in std::mem::take(&mut level).into_iter().zip(listings) {
             let is_group = names.iter().any(|name| name == MANIFEST_TABLE);
             for (at, step) in steps.iter().enumerate().skip(met) {

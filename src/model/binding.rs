@@ -39,7 +39,7 @@ impl Binding {
 }
 
 /// The field at `path`. A name may itself contain dots, and an exact match beats one in any case.
-pub(super) fn find<'a>(fields: &'a [Field], path: &str) -> Option<&'a Field> {
+pub(crate) fn find<'a>(fields: &'a [Field], path: &str) -> Option<&'a Field> {
     let search = |same: fn(&str, &str) -> bool| {
         fields.iter().find(|field| same(&field.name, path)).or_else(|| {
             fields.iter().find_map(|field| {
@@ -52,7 +52,7 @@ pub(super) fn find<'a>(fields: &'a [Field], path: &str) -> Option<&'a Field> {
 }
 
 /// The dotted path of the field with `id`.
-pub(super) fn path_of(schema: &Schema, id: i32) -> Option<String> {
+pub(crate) fn path_of(schema: &Schema, id: i32) -> Option<String> {
     let ancestry = schema.field_ancestry_by_id(id)?;
     Some(ancestry.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join("."))
 }
