@@ -16,7 +16,7 @@ SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
 .PHONY: help release demo shell test test-rust test-sql test-oldest test-python test-real lint \
 	soak format bench bench-kernel clean
-.PHONY: wheel test-packaging bench-connectors
+.PHONY: wheel test-packaging bench-connectors bench-appenders
 .PHONY: dist repository test-v2 configure_ci test_release
 .PHONY: test-lerobot env-lerobot
 .NOTPARALLEL:
@@ -77,7 +77,8 @@ test-lerobot: env-lerobot release ## Check against PyTorch and LeRobot (3 GB; ne
 	"$(LEROBOT)/bin/python" -m pytest $(or $(T),test/lerobot)
 
 soak: env-venv release ## Run the races, kills, disk faults and damaged files in full
-	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest test/python/test_faults.py
+	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest $(or $(T),test/python/test_faults.py \
+		test/python/test_interleavings.py test/python/test_histories.py)
 
 # `cargo clippy` would check every dependency apart from its build, which takes ten minutes more.
 # Building our crates through clippy's driver runs the same lints against the compiled ones.
@@ -102,6 +103,9 @@ bench-connectors: env-venv release ## Measure Python, DataFusion and Spark (RECO
 	@$(VENV)/python -m benches.connectors --folder "$(LANCE_GROUP_CACHE)/bench" \
 		--example "$(or $(CARGO_TARGET_DIR),$(LANCE_GROUP_CACHE)/target)/release/examples/sql" \
 		$(if $(RECORDINGS),--recordings $(RECORDINGS)) $(if $(RUNS),--runs $(RUNS))
+
+bench-appenders: env-venv release ## Time 64 writers of one member, at once and in turn
+	@PYTHONPATH=python $(VENV)/python -m benches.appenders
 
 bench-kernel: ## Measure the kernel alone with Criterion
 	$(CARGO) bench --workspace --locked --bench kernel

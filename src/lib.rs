@@ -25,7 +25,7 @@ pub use catalog::namespace::{Named, lookup};
 pub use catalog::snapshots::Snapshots;
 pub use edit::history::{Change, ChangeKind, Expiry, GroupTag, Retention};
 pub use edit::verify::Finding;
-pub use edit::{Commit, Edit, WriteMode};
+pub use edit::{Checksummed, Commit, Edit, WriteMode};
 pub use exec::filter::{Comparison, Condition};
 pub use lance::Dataset;
 pub use lance_temporal::{Direction, TieBreak, Tolerance, Unit};

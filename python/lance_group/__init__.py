@@ -5,6 +5,8 @@ from .connection import connect
 from .edit import Edit
 from .errors import (
     AlreadyExistsError,
+    BrokenPinError,
+    ConflictError,
     InvalidError,
     LanceGroupError,
     LimitError,
@@ -19,6 +21,8 @@ from .rows import Rows
 
 __all__ = [
     "AlreadyExistsError",
+    "BrokenPinError",
+    "ConflictError",
     "Edit",
     "Group",
     "Groups",

@@ -17,6 +17,14 @@ class InvalidError(LanceGroupError, ValueError):
     """An argument, a change or an input that does not make sense as it stands."""
 
 
+class ConflictError(InvalidError):
+    """Another writer came first. Nothing was committed, and the call may succeed if made again."""
+
+
+class BrokenPinError(InvalidError):
+    """A pinned version was cleaned up, deleted or replaced."""
+
+
 class LimitError(LanceGroupError):
     """Input past a documented limit."""
 

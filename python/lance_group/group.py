@@ -100,9 +100,16 @@ class Group(Changes):
         """A member's columns with their field ids."""
         return self._listing("columns", member=member)
 
-    def verify(self) -> pa.Table:
-        """Checks every pin, file, relationship and view, and lists each problem."""
-        return self._listing("verify")
+    def verify(self, *, deep: bool = False) -> pa.Table:
+        """Checks every pin, file, relationship and view, and lists each problem.
+
+        With `deep`, it also reads each data file against its recorded checksum.
+        """
+        return self._listing("verify", deep=deep)
+
+    def checksum(self, members: Sequence[str] | None = None) -> pa.Table:
+        """Records a checksum for each file of the latest version's members that has none."""
+        return self._session.fetch("checksum", {"group": self._address, "members": members})
 
     def spec(self) -> str:
         """The group as the YAML that `apply` reads."""

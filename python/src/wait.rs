@@ -58,6 +58,8 @@ pub fn show_log(py: Python<'_>) -> PyResult<()> {
 /// The exception of `lance_group.errors` that stands for `error`.
 pub fn exception(error: Error) -> PyErr {
     let class = match error.root() {
+        _ if error.is_conflict() => "ConflictError",
+        _ if error.is_broken_pin() => "BrokenPinError",
         Error::NotFound { .. } => "NotFoundError",
         Error::AlreadyExists { .. } => "AlreadyExistsError",
         Error::InvalidOption { .. } | Error::Invalid { .. } | Error::Temporal(_) => "InvalidError",

@@ -10,6 +10,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// How many names an error lists before it counts the rest.
 const LISTED_NAMES: usize = 20;
 
+/// A conflict and a broken pin are each an [`Error::Invalid`], which programs match on, so they are
+/// told from the others by their remedies.
+const AFTER_CONFLICT: &str = "look at what changed and try again";
+const AFTER_BROKEN_PIN: &str = "restore the data, or re-pin the member to go on from what is there";
+
 /// Everything that can go wrong. `Display` gives the whole chain, from context to cause.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -86,6 +91,27 @@ impl Error {
             problem: problem.to_string(),
             remedy: remedy.to_string(),
         }
+    }
+
+    /// An [`Error::Invalid`] for which [`Self::is_conflict`] holds.
+    pub fn conflict(object: impl Display, problem: impl Display) -> Self {
+        Self::invalid(object, problem, AFTER_CONFLICT)
+    }
+
+    /// An [`Error::Invalid`] for which [`Self::is_broken_pin`] holds.
+    pub fn broken_pin(object: impl Display, problem: impl Display) -> Self {
+        Self::invalid(object, problem, AFTER_BROKEN_PIN)
+    }
+
+    /// Whether another writer came first. Nothing was committed, and the call may succeed if it is
+    /// made again.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self.root(), Self::Invalid { remedy, .. } if remedy == AFTER_CONFLICT)
+    }
+
+    /// Whether a pinned version is gone or was replaced. Making the call again does not help.
+    pub fn is_broken_pin(&self) -> bool {
+        matches!(self.root(), Self::Invalid { remedy, .. } if remedy == AFTER_BROKEN_PIN)
     }
 
     /// The innermost error, below any context.

@@ -1,49 +1,48 @@
 //! Runs an edit: attempts until one wins, and tidies up after those that did not.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::FutureExt;
+use lance::Dataset;
 
 use super::draft::Draft;
-use super::validate::validate;
-use super::{Commit, Edit, Existence, Step};
+use super::turn::{self, Turn};
+use super::{Commit, Edit, Existence};
 use crate::base::location::Location;
 use crate::catalog::manifest::{MESSAGE_PROPERTY, Manifest, Table};
 use crate::catalog::namespace::Place;
-use crate::catalog::pin::{Hold, Owner, Protection, protect_versions};
+use crate::catalog::pin::{Hold, Owner, protect_versions};
 use crate::edit::history;
 use crate::exec::summary;
-use crate::model::entry::{Entry, Header};
-use crate::store::storage::{self, concurrently};
-use crate::{Error, LanceGroup, Member, Result, ResultExt};
+use crate::store::unlisted::Unlisted;
+use crate::store::{durable, storage};
+use crate::{Error, LanceGroup, Result, ResultExt};
 
 /// How often a commit starts over because another writer was first.
 pub(super) const MAX_ATTEMPTS: u32 = 200;
 
 pub(super) async fn run(edit: Edit) -> Result<Commit> {
-    let may_create = edit.existence != Existence::Required;
-    let place = Place::resolve(&edit.group, &edit.context, may_create).boxed().await?;
-    let folder = place.folder.clone();
-    folder.check_atomic_commits()?;
-    let new_id = uuid::Uuid::new_v4().to_string();
-    let mut run = Run { edit, place, folder, new_id, first_version: None, created: HashSet::new() };
-    let mut outcome = Err(contended(&run.folder));
+    let mut run = Run::new(edit).boxed().await?;
+    let mut outcome = Err(contended(&run.place.folder));
     for attempt in 0..MAX_ATTEMPTS {
+        let had_turn = run.turn.is_some();
         match run.attempt().boxed().await.transpose() {
             Some(result) => {
                 outcome = result;
                 break;
             }
+            // Falling behind while waiting for its turn is no race that a writer lost.
+            None if !had_turn => {}
             None => back_off(attempt).await,
         }
     }
     let may_have_landed = outcome.as_ref().is_err_and(
         |error| matches!(error.root(), Error::Lance(error) if error.is_commit_status_unknown()),
     );
-    if !may_have_landed {
-        // What is left if this fails too is harmless: spare tags and unpinned member versions.
-        _ = run.tidy_up(outcome.is_err()).boxed().await;
+    // Nothing depends on tidying up: no later commit takes a version that this one left behind.
+    if !may_have_landed && let Err(error) = run.tidy_up().boxed().await {
+        tracing::warn!("could not tidy up after a commit to '{}': {error}", run.place);
     }
     if outcome.is_ok() {
         run.place.announce().await;
@@ -59,64 +58,128 @@ pub(super) async fn back_off(attempt: u32) {
 
 pub(super) fn contended(place: &Location) -> Error {
     let problem = format!("was changed by other writers {MAX_ATTEMPTS} times in a row");
-    Error::invalid(format!("'{place}'"), problem, "try again when fewer are writing")
+    Error::conflict(format!("'{place}'"), problem)
 }
 
 struct Run {
     edit: Edit,
     place: Place,
-    folder: Location,
-    /// The group's id, if it has none yet.
-    new_id: String,
+    /// Tells this commit from others, and becomes the id of a group that has none yet.
+    id: String,
+    patience: Duration,
+    /// Taken once the first attempt has written its rows, and held to the end.
+    turn: Option<Turn>,
     /// The latest version when the first attempt began.
     first_version: Option<u64>,
     /// The tags that we wrote and that no version of ours needs yet.
     created: HashSet<Hold>,
+    /// The members whose datasets may end in a write that does not count.
+    unsettled: BTreeSet<String>,
 }
 
 impl Run {
+    async fn new(edit: Edit) -> Result<Self> {
+        durable::is_on(&edit.context)?;
+        let patience = turn::patience(&edit.context)?;
+        let may_create = edit.existence != Existence::Required;
+        let place = Place::resolve(&edit.group, &edit.context, may_create).boxed().await?;
+        place.folder.check_atomic_commits()?;
+        let id = uuid::Uuid::new_v4().to_string();
+        let (turn, first_version, created, unsettled) = Default::default();
+        Ok(Self { edit, place, id, patience, turn, first_version, created, unsettled })
+    }
+
     /// `None` if another writer was first.
     async fn attempt(&mut self) -> Result<Option<Commit>> {
+        let Some(mut draft) = self.draft().boxed().await? else { return Ok(None) };
+        let base = draft.base.clone();
+        if self.turn.is_none() {
+            self.turn = Some(Turn::take(base.table(), self.patience).boxed().await?);
+            if !base.table().is_latest().await? {
+                return Ok(None);
+            }
+        }
+        draft.validate(self.edit.rebind).boxed().await?;
+        let owner = draft.sign();
+        summary::refresh(&draft.snapshot(), Some(&base)).boxed().await;
+
+        if draft.written().next().is_some() {
+            self.wait_for_rival(&draft).await?;
+            if !base.table().is_latest().await? {
+                return Ok(None);
+            }
+            let is_held = |it: &Dataset| draft.written().any(|working| working.pending.holds(it));
+            let held = draft.pinned.iter().filter(|(_, dataset)| is_held(dataset));
+            self.unsettled.extend(held.map(|(name, _)| name.clone()));
+            if !draft.publish().boxed().await? {
+                return Ok(None);
+            }
+        }
+        let holds = draft.protect(&owner, &mut self.created).boxed().await?;
+        if !draft.is_built_on().boxed().await? {
+            return Ok(None);
+        }
+
+        let next = draft.snapshot();
+        let changes = history::changes(&base, &next);
+        let is_restore = draft.origin.version() != base.version();
+        let restores_other_rows = is_restore
+            && draft.origin.manifest().unknown_parts()? != base.manifest().unknown_parts()?;
+        if changes.is_empty() && !restores_other_rows {
+            self.created.retain(|hold| !holds.contains_key(hold));
+            return Ok(Some(Commit { group: base, changes }));
+        }
+
+        let mut properties = HashMap::from([history::changes_property(&changes)]);
+        properties.extend(self.edit.message.clone().map(|it| (MESSAGE_PROPERTY.to_string(), it)));
+        draft.unlisted.keep();
+        let committed = base.table().commit(next.manifest(), properties).boxed().await;
+        let about = || format!("committing to group '{}'", base.location());
+        let Some((table, manifest)) = committed.context(about)? else { return Ok(None) };
+
+        let group = LanceGroup::assemble(table, next.version(), manifest);
+        self.unsettled = changes.iter().filter(|_| is_restore).map(|it| it.name.clone()).collect();
+        for (hold, member) in holds {
+            self.created.remove(&hold);
+            // An expiry may have taken the tag for a stray one before the commit showed. The
+            // commit stands either way, so it is not reported as failed.
+            if let Err(error) = hold.ensure(group.storage(), &draft.pinned[&member]).boxed().await {
+                tracing::warn!("the pin of '{member}' may have lost its protection: {error}");
+            }
+        }
+        Ok(Some(Commit { group, changes }))
+    }
+
+    /// The latest version with the edit's steps performed. `None` if it is the latest no more.
+    async fn draft(&mut self) -> Result<Option<Draft>> {
         let base = self.latest().await?;
         self.first_version.get_or_insert(base.version());
         self.check_existence(&base).boxed().await?;
         self.edit.check_version(&base)?;
         adopt(&base).boxed().await?;
 
-        let mut draft = Draft::new(base.clone());
+        let mut draft = Draft::new(base, &self.id, self.edit.unlisted.clone());
         for step in &mut self.edit.steps {
-            perform(step, &mut draft).boxed().await?;
+            match step.perform(&mut draft).boxed().await {
+                Err(error) if error.is_conflict() && !draft.base.table().is_latest().await? => {
+                    return Ok(None);
+                }
+                outcome => outcome?,
+            }
         }
-        draft.manifest.check_size()?;
-        draft.rebind(self.edit.rebind).boxed().await?;
-        validate(&draft.origin, &draft.snapshot()).boxed().await?;
-        let owner = self.sign(&mut draft);
-        let holds = self.protect(&mut draft, &owner).boxed().await?;
+        Ok(Some(draft))
+    }
 
-        let next = draft.snapshot();
-        let changes = history::changes(&base, &next);
-        let restores_other_rows = draft.origin.version() != base.version()
-            && draft.origin.manifest().unknown_parts()? != base.manifest().unknown_parts()?;
-        if changes.is_empty() && !restores_other_rows {
-            self.created.retain(|hold| !holds.contains_key(hold));
-            return Ok(Some(Commit { group: base, changes }));
+    /// Where turns cannot keep other processes out, gives one that has published its member
+    /// versions the time to commit them.
+    async fn wait_for_rival(&self, draft: &Draft) -> Result<()> {
+        let Some(age) = draft.rival().filter(|_| !self.has_exclusive_turn()) else { return Ok(()) };
+        let (start, mut round) = (std::time::Instant::now(), 0);
+        while age + start.elapsed() < self.patience && draft.base.table().is_latest().await? {
+            back_off(round).await;
+            round += 1;
         }
-        summary::refresh(&next, Some(&base)).boxed().await;
-
-        let mut properties = HashMap::from([history::changes_property(&changes)]);
-        properties.extend(self.edit.message.clone().map(|it| (MESSAGE_PROPERTY.to_string(), it)));
-        let committed = base.table().commit(next.manifest(), properties).boxed().await;
-        let about = || format!("committing to group '{}'", self.folder);
-        let Some((table, manifest)) = committed.context(about)? else { return Ok(None) };
-
-        let group = LanceGroup::assemble(table, next.version(), manifest);
-        for (hold, member) in holds {
-            self.created.remove(&hold);
-            // An expiry may have taken the tag for a stray one before the commit showed. The
-            // commit stands either way, so it is not reported as failed.
-            _ = hold.ensure(group.storage(), &draft.pinned[&member]).boxed().await;
-        }
-        Ok(Some(Commit { group, changes }))
+        Ok(())
     }
 
     /// The latest version, or an empty version 0.
@@ -143,113 +206,57 @@ impl Run {
         }
     }
 
-    /// Gives the draft a `group` row with the group's id and present place.
-    fn sign(&self, draft: &mut Draft) -> Owner {
-        let unnamed = || Header { name: self.place.default_name(), ..Header::default() };
-        let mut header = draft.manifest.header().cloned().unwrap_or_else(unnamed);
-        let id = draft.base.manifest().header().map(|header| &header.state.id);
-        header.state.id = id.filter(|id| !id.is_empty()).unwrap_or(&self.new_id).clone();
-        let owner = Owner::new(&header.state.id, &self.folder);
-        header.state.place = owner.place.clone();
-        draft.manifest.put(Entry::Group(header));
-        owner
+    async fn tidy_up(&self) -> Result<()> {
+        let settled = self.settle_datasets().boxed().await;
+        self.release_tags().boxed().await.and(settled)
     }
 
-    /// Tags the draft's new pins, and gives each tag with a member that needs it.
-    async fn protect(&mut self, draft: &mut Draft, owner: &Owner) -> Result<HashMap<Hold, String>> {
-        let pinned = draft.manifest.entries().filter(|it| draft.pinned.contains_key(it.name()));
-        let hold = |it: &Member| owner.hold(&self.folder, it).filter(|_| it.protect);
-        let members: Vec<_> =
-            pinned.filter_map(Entry::pin).map(|pin| (pin.clone(), hold(&pin))).collect();
-        let mut holds: HashMap<Hold, String> = members
-            .iter()
-            .filter_map(|(it, hold)| Some((hold.clone()?, it.name.clone())))
-            .collect();
-
-        let mut tasks = Vec::new();
-        for (hold, name) in &holds {
-            let (storage, dataset) = (draft.base.storage(), &draft.pinned[name]);
-            let task = async move {
-                let outcome = hold.ensure(storage, dataset).boxed().await;
-                Ok((hold.clone(), outcome.context(|| format!("protecting member '{name}'"))))
-            };
-            tasks.push(task.boxed());
+    /// Makes the latest versions of the datasets show the rows that count, for those who read them
+    /// without the group, and before another tool builds on the others.
+    async fn settle_datasets(&self) -> Result<()> {
+        if self.unsettled.is_empty() {
+            return Ok(());
         }
-        let outcomes = concurrently(tasks).await?;
-        let mut failure = None;
-        for (hold, outcome) in outcomes {
-            match outcome {
-                Ok(Protection::Created) => _ = self.created.insert(hold),
-                Ok(Protection::Existing) => {}
-                Ok(Protection::Impossible) => _ = holds.remove(&hold),
-                Err(error) => failure = Some(error),
-            }
-        }
-        failure.map_or(Ok(()), Err)?;
-        for (mut member, hold) in members {
-            member.state.protected = hold.is_some_and(|hold| holds.contains_key(&hold));
-            let entry = match draft.manifest.get(&member.name).cloned() {
-                Some(Entry::View(mut view)) => {
-                    view.record(member, None);
-                    Entry::View(view)
+        for attempt in 0..MAX_ATTEMPTS {
+            let mut draft = Draft::new(self.latest().await?, &self.id, Unlisted::default());
+            for name in &self.unsettled {
+                if draft.manifest.member(name).is_some_and(|it| draft.key(it).is_some())
+                    && let Err(error) = draft.repin(Some(std::slice::from_ref(name))).boxed().await
+                {
+                    tracing::warn!("the dataset of member '{name}' was left as it is: {error}");
                 }
-                _ => Entry::Member(member),
-            };
-            draft.manifest.put(entry);
+            }
+            if draft.written().next().is_none()
+                || (draft.rival().is_some() && !self.has_exclusive_turn())
+                || (draft.base.table().is_latest().await? && draft.publish().boxed().await?)
+            {
+                break;
+            }
+            back_off(attempt).await;
         }
-        Ok(holds)
+        Ok(())
     }
 
-    /// Takes back the tags and member versions that ended up in no version of the group.
-    async fn tidy_up(&self, failed: bool) -> Result<()> {
-        let written = self.edit.steps.iter().filter_map(|step| match step {
-            Step::Write(write) if failed && write.has_written() => Some(write),
-            _ => None,
-        });
-        let written: Vec<_> = written.collect();
-        if written.is_empty() && self.created.is_empty() {
+    fn has_exclusive_turn(&self) -> bool {
+        self.turn.as_ref().is_some_and(Turn::is_exclusive)
+    }
+
+    /// Takes back the tags that ended up in no version of the group.
+    async fn release_tags(&self) -> Result<()> {
+        if self.created.is_empty() {
             return Ok(());
         }
         let latest = self.latest().await?;
         // Another writer that pins the same version relies on the tag that we wrote.
         let owner = Owner::of(&latest);
         let needed: HashSet<_> =
-            latest.pins().filter_map(|it| owner.as_ref()?.hold(&self.folder, &it)).collect();
+            latest.pins().filter_map(|it| owner.as_ref()?.hold(latest.location(), &it)).collect();
         for hold in self.created.difference(&needed) {
             hold.release(latest.storage()).boxed().await?;
         }
         let latest = self.latest().await?;
         let since = self.first_version.unwrap_or(0) + 1..=latest.version();
-        protect_versions(&latest, since.collect(), false).boxed().await?;
-        for write in written {
-            write.undo(&latest).boxed().await?;
-        }
-        Ok(())
-    }
-}
-
-async fn perform(step: &mut Step, draft: &mut Draft) -> Result<()> {
-    match step {
-        Step::AddMember(source) => {
-            draft.check_free("member", &source.name)?;
-            draft.pin_sources(vec![source.normalized()?]).boxed().await
-        }
-        Step::AddRelationship(relationship) => {
-            relationship.check_complete()?;
-            draft.add(Entry::Relationship(relationship.normalized()))
-        }
-        Step::AddView(view) => {
-            view.check_complete()?;
-            draft.add(Entry::View(view.clone()))
-        }
-        Step::Drop(name) => draft.remove(name),
-        Step::Describe(detail) => draft.describe(detail),
-        Step::Repin(members) => draft.repin(members.as_deref()).boxed().await,
-        Step::Apply(spec) => draft.apply(spec).boxed().await,
-        Step::Restore(version) => draft.restore(*version).boxed().await,
-        Step::MigrateFieldIds(member) => draft.migrate_field_ids(member).boxed().await,
-        Step::Write(write) => write.perform(draft).boxed().await,
-        Step::Materialize(materialization) => materialization.perform(draft).boxed().await,
+        protect_versions(&latest, since.collect(), false).boxed().await
     }
 }
 

@@ -6,9 +6,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures::{FutureExt, TryStreamExt};
 use lance::Dataset;
 use lance::dataset::transaction::Operation;
+use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::base::location::{Location, MANIFEST_TABLE};
@@ -20,9 +21,6 @@ use crate::{Error, LanceGroup, Result, View};
 /// The transaction properties that hold a [`Mark`] and a [`Lineage`], as JSON.
 const MARK_PROPERTY: &str = "lance_group.view";
 const LINEAGE_PROPERTY: &str = "lance_group.lineage";
-
-/// The folders that a first write leaves if it is interrupted.
-const LEFTOVERS: &[&str] = &["data", "_transactions", "_versions"];
 
 /// Where a view's copy is written.
 pub(crate) struct Target {
@@ -96,8 +94,11 @@ impl Target {
             Some(_) => Err(self.taken("a dataset")),
             None => {
                 let (store, root) = self.storage.store(&self.location).await?;
-                let names = store.read_dir(root).await?;
-                let is_free = names.iter().all(|name| LEFTOVERS.contains(&name.as_str()));
+                let mut files = store.list(Some(root.clone()));
+                let mut is_free = true;
+                while is_free && let Some(file) = files.try_next().await? {
+                    is_free = is_leftover(&file.location, &root);
+                }
                 if is_free { Ok(None) } else { Err(self.taken("a folder")) }
             }
         }
@@ -115,14 +116,24 @@ impl Target {
 
     /// Whether we wrote the dataset's rows, and others have at most indexed or compacted them.
     async fn owns(&self, latest: &Dataset) -> Result<bool> {
-        for version in (1..=latest.version_id()).rev() {
-            let Some(dataset) = storage::checkout(latest, None, version).await? else { break };
+        let mut has_gap = false;
+        let mut next = latest.version_id() + 1;
+        for version in storage::versions(latest).await?.into_iter().rev() {
+            let Some(dataset) = storage::checkout(latest, None, version).await? else { continue };
+            has_gap |= version + 1 < std::mem::replace(&mut next, version);
             let read = guarded(dataset.read_version_transaction(version).boxed()).await?;
             let Some(transaction) = read.transaction else { break };
             let properties = transaction.transaction_properties.unwrap_or_default();
             if let Some(mark) = properties.get(MARK_PROPERTY) {
                 let Mark { name, group_id, place } = serde_json::from_str(mark).unwrap_or_default();
-                return Ok((&name, &place) == (&self.mark.name, &self.mark.place)
+                // What the versions that were cleaned up did shows only in their outcome.
+                let rows = |it: &Dataset| {
+                    it.iter_fragments().map(|it| it.num_rows()).sum::<Option<usize>>()
+                };
+                let is_alike =
+                    dataset.schema() == latest.schema() && rows(&dataset) == rows(latest);
+                return Ok((is_alike || !has_gap)
+                    && (&name, &place) == (&self.mark.name, &self.mark.place)
                     && (group_id.is_empty() || group_id == self.mark.group_id));
             }
             if !matches!(
@@ -146,5 +157,18 @@ impl Target {
             ),
             remedy: "it is left as it is, so choose another place with 'uri', or move it".into(),
         }
+    }
+}
+
+/// Whether `file` is named like one that an interrupted first write leaves in the folder `root`.
+fn is_leftover(file: &Path, root: &Path) -> bool {
+    let parts: Vec<_> = file.prefix_match(root).into_iter().flatten().collect();
+    let is_random = |name: &str| name.len() >= 32 && name.bytes().all(|it| it.is_ascii_hexdigit());
+    match parts.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
+        ["data" | "_transactions" | "_versions", name] if name.starts_with(".tmp") => true,
+        ["data", name] => name.strip_suffix(".lance").is_some_and(is_random),
+        ["data", blobs, _] => is_random(blobs),
+        ["_transactions", name] => name.ends_with(".txn"),
+        _ => false,
     }
 }

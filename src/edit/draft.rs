@@ -1,16 +1,19 @@
 //! A group's next version while it is being put together.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use lance::Dataset;
 
+use super::mark::Author;
+use super::working::Working;
 use crate::catalog::manifest::Manifest;
 use crate::catalog::namespace;
-use crate::catalog::pin::{self, Selector};
-use crate::model::entry::{Entry, check_name};
+use crate::catalog::pin::{self, Owner, Selector};
+use crate::model::entry::{Entry, Header, check_name};
 use crate::store::storage::{concurrently, guarded};
+use crate::store::unlisted::Unlisted;
 use crate::{Error, LanceGroup, Member, MemberSource, Result, ResultExt, View};
 
 pub(super) struct Draft {
@@ -21,12 +24,47 @@ pub(super) struct Draft {
     pub manifest: Manifest,
     /// The members that this edit pinned, even if at the version they had.
     pub pinned: HashMap<String, Arc<Dataset>>,
+    /// The datasets that this edit writes, by [`Self::key`].
+    pub working: BTreeMap<String, Working>,
+    /// The origin's members in the group's folder, by [`Self::key`] and then by version.
+    pub pins_by_dataset: OnceLock<HashMap<String, Vec<Member>>>,
+    pub author: Author,
+    /// The edit's data files, which serve all of its attempts.
+    pub unlisted: Unlisted,
 }
 
 impl Draft {
-    pub fn new(base: LanceGroup) -> Self {
-        let manifest = base.manifest().clone();
-        Self { origin: base.clone(), base, manifest, pinned: HashMap::new() }
+    /// `writer` tells this commit from others.
+    pub fn new(base: LanceGroup, writer: &str, unlisted: Unlisted) -> Self {
+        let (manifest, author) = (base.manifest().clone(), Author::new(&base, writer));
+        let (pinned, working, pins_by_dataset) = Default::default();
+        Self {
+            origin: base.clone(),
+            base,
+            manifest,
+            pinned,
+            working,
+            pins_by_dataset,
+            author,
+            unlisted,
+        }
+    }
+
+    /// Changes the `group` row, which is added if there is none.
+    pub fn edit_header(&mut self, change: impl FnOnce(&mut Header)) {
+        let mut header = self.header();
+        change(&mut header);
+        self.manifest.put(Entry::Group(header));
+    }
+
+    /// Gives the `group` row the group's id and present place.
+    pub fn sign(&mut self) -> Owner {
+        let id = self.author.group.clone();
+        let owner = Owner::new(&id, self.base.location());
+        self.edit_header(|header| {
+            (header.state.id, header.state.place) = (id, owner.place.clone())
+        });
+        owner
     }
 
     /// The draft as a group that can be queried.
@@ -96,9 +134,18 @@ impl Draft {
                 (member.uri, member.namespace, member.state.protected) = (uri, None, false);
             }
             member.namespace = id.or(member.namespace);
-            pin::pin_at(&mut member, &dataset).await?;
+            member.name = source.name;
+            let branch = dataset.manifest().branch.clone();
+            let target = Member { branch, kind: Member::LANCE_DATASET.into(), ..member.clone() };
+            let dataset = if source.version.is_none() && source.tag.is_none() {
+                self.current(&target, dataset).boxed().await?
+            } else {
+                self.note_progress(&target, &dataset).boxed().await?;
+                dataset
+            };
+            let pinned = pin::pin_at(&mut member, &dataset).await;
+            pinned.context(|| format!("pinning member '{}'", member.name))?;
             let member = Member {
-                name: source.name,
                 description: source.description,
                 kind: Member::LANCE_DATASET.into(),
                 tag: source.tag,
@@ -126,6 +173,7 @@ impl Draft {
         let datasets =
             self.select(members.iter().map(|it| (&*it.name, latest(it))).collect()).await?;
         for (member, dataset) in members.into_iter().zip(datasets) {
+            let dataset = self.current(&member, dataset).boxed().await?;
             self.pin(member, dataset).await?;
         }
         Ok(())
@@ -135,6 +183,8 @@ impl Draft {
         let table = self.base.table().at_version(version).boxed().await?;
         let old = LanceGroup::read(table).boxed().await?;
         self.pinned.clear();
+        self.working.clear();
+        self.pins_by_dataset.take();
         let members: Vec<_> = old.members().filter(|it| it.state.fingerprint.is_some()).collect();
         for member in members {
             let dataset = old.dataset(&member.name).await;
@@ -164,7 +214,7 @@ impl Draft {
         // An earlier try may have migrated the dataset and then lost the race for the group.
         let is_only_migrated = dataset.manifest().uses_non_reusable_field_ids()
             && dataset.version_id() == pinned.version_id() + 1;
-        if dataset.version_id() != pinned.version_id() && !is_only_migrated {
+        if self.author.original(&dataset) != self.author.original(&pinned) && !is_only_migrated {
             return Err(Error::invalid(
                 format!("member '{name}'"),
                 format!(

@@ -20,6 +20,7 @@ use crate::model::entry::Entry;
 use crate::model::lineage::Lineage;
 use crate::model::stored_copy::Freshness;
 use crate::plan::query;
+use crate::store::unlisted::Unlisted;
 use crate::store::write::{Onto, stage};
 use crate::{Edit, LanceGroup, Member, Resources, Result, ResultExt, View};
 
@@ -95,7 +96,11 @@ impl Materialization {
         // Blobs and some nested types need this format, whichever the last copy had.
         let format = Some(LanceFileVersion::V2_2);
         let staged = stage(source, storage, location, Onto::Overwrite { latest, format });
-        let operation = staged.boxed().await?.operation();
+        let staged = staged.boxed().await?;
+        let records = Unlisted::default();
+        super::checksums::record_staged(group, &target.uri, &staged, &records).boxed().await?;
+        records.keep();
+        let operation = staged.operation();
         for attempt in 0..MAX_ATTEMPTS {
             // Someone may have written there while the rows were.
             let (latest, properties) = (target.claim().boxed().await?, target.properties(lineage)?);

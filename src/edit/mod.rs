@@ -1,23 +1,37 @@
 //! Changing a group. An [`Edit`] collects changes and commits them as one version.
 //!
-//! An attempt reads the latest version, applies the changes to a draft, follows the columns of
-//! re-pinned members, validates what was touched, protects the new pins, and commits by
-//! compare-and-swap. If another writer came first, it starts over from that writer's version.
+//! An attempt reads the latest version and performs the steps on a draft. Rows go into data files,
+//! and the member versions that list them are made in memory. The draft is then validated. Only
+//! now are those versions published and tagged, and the group is committed by compare-and-swap.
+//! If another writer came first, the attempt starts over from that writer's version.
+//!
+//! That swap alone decides whether a write counts. Until it succeeds, a published member version
+//! is one that no other commit will pin or build on: see `settle`.
 
 mod apply;
+mod checksums;
+mod claim;
 mod column_uses;
 mod commit;
 mod copy_target;
 mod describe;
 mod draft;
 mod export;
+mod files;
 pub(crate) mod history;
+mod mark;
 mod materialize;
 mod plan_rows;
+mod publish;
 mod rebind;
 mod rows;
+mod settle;
+mod step;
+mod turn;
+mod unique;
 mod validate;
 pub(crate) mod verify;
+mod working;
 mod write;
 
 use std::sync::Arc;
@@ -26,12 +40,15 @@ use arrow::array::RecordBatchReader;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+pub use checksums::Checksummed;
 pub(crate) use commit::adopt;
 pub(crate) use validate::{check_relationship, check_view};
 pub use write::WriteMode;
 
 use crate::base::options::Value;
+use crate::store::unlisted::Unlisted;
 use crate::{Change, Context, Error, LanceGroup, MemberSource, Relationship, Result, Spec, View};
+use step::Step;
 use write::MemberWrite;
 
 /// Changes to a group that are committed together, or not at all.
@@ -59,6 +76,8 @@ pub struct Edit {
     existence: Existence,
     rebind: bool,
     steps: Vec<Step>,
+    /// The files that the steps have written.
+    unlisted: Unlisted,
 }
 
 /// Whether the group has to be there already.
@@ -67,21 +86,6 @@ enum Existence {
     Required,
     Forbidden,
     Either,
-}
-
-enum Step {
-    AddMember(MemberSource),
-    AddRelationship(Relationship),
-    AddView(View),
-    Drop(String),
-    Describe(describe::Detail),
-    /// `None` is every member.
-    Repin(Option<Vec<String>>),
-    Apply(Arc<Spec>),
-    Restore(u64),
-    MigrateFieldIds(String),
-    Write(MemberWrite),
-    Materialize(Box<materialize::Materialization>),
 }
 
 /// The outcome of an [`Edit`].
@@ -108,6 +112,7 @@ impl Edit {
             existence: Existence::Required,
             rebind: false,
             steps: Vec::new(),
+            unlisted: Unlisted::default(),
         }
     }
 
@@ -227,10 +232,9 @@ impl Edit {
 
     fn check_version(&self, latest: &LanceGroup) -> Result<()> {
         match self.expect_version {
-            Some(expected) if expected != latest.version() => Err(Error::invalid(
+            Some(expected) if expected != latest.version() => Err(Error::conflict(
                 format!("group '{}'", latest.uri()),
                 format!("is at version {}, but expect_version is {expected}", latest.version()),
-                "look at what changed and try again",
             )),
             _ => Ok(()),
         }

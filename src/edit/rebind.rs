@@ -51,6 +51,15 @@ impl Draft {
         }
     }
 
+    /// Whether this edit writes the member of `column`, which still has its name, id and type.
+    async fn writes_like(&self, column: &Binding) -> bool {
+        let Ok(dataset) = self.dataset(&column.member).await else { return false };
+        let is_like =
+            |now: Binding| (now.field_id, &now.data_type) == (column.field_id, &column.data_type);
+        self.written().any(|working| working.pending.holds(&dataset))
+            && Binding::of(&column.member, &column.name, &dataset).is_some_and(is_like)
+    }
+
     async fn follow(
         &self,
         entry: &mut Entry,
@@ -84,6 +93,10 @@ impl Draft {
                 Fate::Kept(path) if path != name => slot.rename(entry, path),
                 Fate::Kept(_) => {}
                 _ if by_name => {}
+                // A write goes by the names of the columns anyway, and must outlast housekeeping.
+                Fate::Unproven if self.writes_like(&binding).await => {
+                    tracing::warn!("taking column '{name}' of member '{member}' by its name");
+                }
                 fate => return Err(refusal(&user, &binding, &fate)),
             }
         }

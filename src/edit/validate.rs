@@ -6,11 +6,22 @@ use std::collections::HashSet;
 
 use futures::FutureExt;
 
+use super::draft::Draft;
+use super::unique::check_foreign_key;
 use crate::model::entry::Entry;
 use crate::plan::query;
 use crate::{Error, LanceGroup, Relationship, Result, View};
 
-pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
+impl Draft {
+    /// Follows the columns of members that moved, then checks all that the edit touched.
+    pub(super) async fn validate(&mut self, rebind: bool) -> Result<()> {
+        self.manifest.check_size()?;
+        self.rebind(rebind).boxed().await?;
+        validate(&self.origin, &self.snapshot()).boxed().await
+    }
+}
+
+async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
     let (old, new) = (before.manifest(), after.manifest());
     let differs = |name: &str| match (old.get(name), new.get(name)) {
         (Some(Entry::Member(old)), Some(Entry::Member(new))) => !old.has_pin_of(new),
@@ -37,6 +48,17 @@ pub(super) async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<
     for relationship in relationships {
         let checked = check_relationship(after, relationship).await;
         checked.map_err(|error| refusal("relationship", &relationship.name, error))?;
+        if (differs(&relationship.name) || differs(&relationship.right))
+            && let Err(error) = check_foreign_key(after, relationship).boxed().await
+        {
+            // Only a change of rows that makes a sound key ambiguous is refused.
+            if !differs(&relationship.name)
+                && check_foreign_key(before, relationship).boxed().await.is_ok()
+            {
+                return Err(refusal("relationship", &relationship.name, error));
+            }
+            tracing::warn!("relationship '{}' cannot be joined: {error}", relationship.name);
+        }
     }
 
     // A view that names no relationship depends on all that link its members.

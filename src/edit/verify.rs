@@ -3,17 +3,16 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
-use lance::Dataset;
-use lance_table::io::deletion::deletion_file_path;
-use object_store::path::Path;
 
+use super::files::RowFile;
+use super::{checksums, unique};
 use crate::catalog::listing::Columns;
 use crate::catalog::manifest::Table;
 use crate::catalog::pin;
 use crate::edit::{check_relationship, check_view};
 use crate::model::entry::Entry;
 use crate::store::storage::{concurrently, found, guarded};
-use crate::{LanceGroup, Member, Result, View};
+use crate::{LanceGroup, Member, Relationship, Result, View};
 
 /// One problem of an entry, or that it has none.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,12 +21,23 @@ pub struct Finding {
     pub entry_type: String,
     pub name: String,
     pub problem: Option<String>,
+    /// After a deep check of a member or a stored copy, how many of its files have no checksum.
+    pub unchecked_files: Option<u64>,
 }
 
 impl LanceGroup {
     /// Checks each pin, its files and its protection, and each relationship and view. An entry
     /// has one finding per problem, or one that says it has none.
     pub async fn verify(&self) -> Result<Vec<Finding>> {
+        self.findings(false).await
+    }
+
+    /// Like [`Self::verify`], and also reads each data file against its recorded checksum.
+    pub async fn verify_deep(&self) -> Result<Vec<Finding>> {
+        self.findings(true).await
+    }
+
+    async fn findings(&self, deep: bool) -> Result<Vec<Finding>> {
         // This snapshot may hold datasets that were opened before they were destroyed.
         let table = Table::locate(self.table().place.clone(), self.context()).boxed().await?;
         let latest = table.latest().await.ok();
@@ -35,7 +45,7 @@ impl LanceGroup {
         let group = &Self::read(table.at_version(self.version()).boxed().await?).await?;
 
         let entries = group.manifest().entries().filter(|entry| !matches!(entry, Entry::Group(_)));
-        let tasks = entries.map(|entry| findings(group, entry, is_latest).boxed()).collect();
+        let tasks = entries.map(|entry| findings(group, entry, is_latest, deep).boxed()).collect();
         Ok(concurrently(tasks).await?.into_iter().flatten().collect())
     }
 
@@ -48,6 +58,11 @@ impl LanceGroup {
     pub async fn verify_table(&self) -> Result<RecordBatch> {
         columns(&self.verify().await?).batch()
     }
+
+    /// [`Self::verify_deep`] as a table.
+    pub async fn verify_deep_table(&self) -> Result<RecordBatch> {
+        columns(&self.verify_deep().await?).batch()
+    }
 }
 
 fn columns(rows: &[Finding]) -> Columns<'_, Finding> {
@@ -56,27 +71,64 @@ fn columns(rows: &[Finding]) -> Columns<'_, Finding> {
         .text("name", |row| Some(&row.name))
         .boolean("ok", |row| Some(row.problem.is_none()))
         .text("problem", |row| row.problem.as_ref())
+        .unsigned("unchecked_files", |row| row.unchecked_files)
 }
 
-async fn findings(group: &LanceGroup, entry: &Entry, is_latest: bool) -> Result<Vec<Finding>> {
+async fn findings(
+    group: &LanceGroup,
+    entry: &Entry,
+    is_latest: bool,
+    deep: bool,
+) -> Result<Vec<Finding>> {
     let problems = match entry {
         Entry::Member(member) if member.kind == Member::LANCE_DATASET => {
             member_problems(group, member, is_latest).boxed().await
         }
-        Entry::Relationship(it) => check_relationship(group, it).await.map(|()| Vec::new()),
+        Entry::Relationship(it) => relationship_problems(group, it).boxed().await,
         Entry::View(view) => view_problems(group, view, is_latest).boxed().await,
         _ => Ok(Vec::new()),
     };
-    let problems = problems.unwrap_or_else(|error| vec![error.to_string()]);
+    let mut problems = problems.unwrap_or_else(|error| vec![error.to_string()]);
+    let mut unchecked_files = None;
+    if let Some(pin) = entry.pin().filter(|pin| deep && pin.check_usable().is_ok()) {
+        match checksum_problems(group, &pin).boxed().await {
+            Ok((more, unchecked)) => {
+                let is_new = |it: &String| !problems.iter().any(|known| known.ends_with(it));
+                let more: Vec<_> = more.into_iter().filter(is_new).collect();
+                problems.extend(more);
+                unchecked_files = Some(unchecked);
+            }
+            Err(error) if problems.is_empty() => problems.push(error.to_string()),
+            Err(_) => {}
+        }
+    }
     let finding = |problem| Finding {
         entry_type: entry.entry_type().to_string(),
         name: entry.name().to_string(),
         problem,
+        unchecked_files,
     };
     if problems.is_empty() {
         return Ok(vec![finding(None)]);
     }
     Ok(problems.into_iter().map(Some).map(finding).collect())
+}
+
+async fn relationship_problems(group: &LanceGroup, it: &Relationship) -> Result<Vec<String>> {
+    check_relationship(group, it).await?;
+    unique::check_foreign_key(group, it).await.map(|()| Vec::new())
+}
+
+/// The files that do not match their checksums, and the number of those that have none.
+async fn checksum_problems(group: &LanceGroup, pin: &Member) -> Result<(Vec<String>, u64)> {
+    let (mut problems, mut unchecked) = (Vec::new(), 0);
+    for file in RowFile::all(&*group.pinned(pin).await?).await? {
+        match checksums::problems(group, &pin.uri, &file).await? {
+            Some(found) => problems.extend(found),
+            None => unchecked += 1,
+        }
+    }
+    Ok((problems, unchecked))
 }
 
 async fn view_problems(group: &LanceGroup, view: &View, is_latest: bool) -> Result<Vec<String>> {
@@ -96,22 +148,8 @@ pub(crate) async fn member_problems(
     is_latest: bool,
 ) -> Result<Vec<String>> {
     let dataset = group.pinned(member).await?;
-    let mut tasks = Vec::new();
-    for fragment in dataset.iter_fragments() {
-        for file in &fragment.files {
-            let folder = match base(&dataset, file.base_id)? {
-                (root, true) => root.join("data"),
-                (folder, false) => folder,
-            };
-            let size = file.file_size_bytes.get().map(u64::from);
-            tasks
-                .push(file_problem(&dataset, file.base_id, folder.join(&*file.path), size).boxed());
-        }
-        if let Some(file) = &fragment.deletion_file {
-            let path = deletion_file_path(&base(&dataset, file.base_id)?.0, fragment.id, file);
-            tasks.push(file_problem(&dataset, file.base_id, path, None).boxed());
-        }
-    }
+    let files = RowFile::all(&dataset).await?;
+    let tasks = files.iter().map(|file| file_problem(file).boxed()).collect();
     let mut problems: Vec<_> = concurrently(tasks).await?.into_iter().flatten().collect();
     if problems.is_empty() {
         for fragment in dataset.get_fragments() {
@@ -133,27 +171,10 @@ pub(crate) async fn member_problems(
     Ok(problems)
 }
 
-/// The folder that a file's base id stands for, and whether it is a dataset's root.
-fn base(dataset: &Dataset, id: Option<u32>) -> Result<(Path, bool)> {
-    Ok(match id.and_then(|id| dataset.manifest().base_paths.get(&id)) {
-        Some(base) => {
-            (base.extract_path(dataset.session().store_registry())?, base.is_dataset_root)
-        }
-        None => (dataset.branch_location().path, true),
-    })
-}
-
-async fn file_problem(
-    dataset: &Dataset,
-    base: Option<u32>,
-    path: Path,
-    size: Option<u64>,
-) -> Result<Option<String>> {
-    let store = dataset.object_store(base).boxed().await?;
-    let actual = found(store.size(&path).boxed()).await;
-    let path =
-        if store.is_local() { lance_io::local::to_local_path(&path) } else { path.to_string() };
-    Ok(match (actual, size) {
+async fn file_problem(file: &RowFile) -> Result<Option<String>> {
+    let actual = found(file.store.size(&file.path()).boxed()).await;
+    let path = file.show(&file.path());
+    Ok(match (actual, file.size) {
         (Ok(None), _) => Some(format!("file '{path}' is missing")),
         (Ok(Some(actual)), Some(size)) if actual != size => Some(format!(
             "file '{path}' is truncated or corrupt: it has {actual} bytes, not {size}"

@@ -14,6 +14,7 @@ use lance::session::{CacheSpec, Session};
 use lance_core::cache::{CacheBackend, QuickCacheBackend, QuickCacheShardPolicy};
 use lance_io::object_store::{ObjectStore, ObjectStoreRegistry};
 use lance_table::format::Fragment;
+use lance_table::io::commit::CommitHandler;
 use object_store::path::Path;
 
 use crate::base::location::Location;
@@ -38,6 +39,8 @@ pub(crate) struct Storage {
     pub context: Context,
     pub keyring: Arc<Keyring>,
     session: Arc<Session>,
+    /// Takes the place of each dataset's own.
+    commit_handler: Option<Arc<dyn CommitHandler>>,
 }
 
 impl Storage {
@@ -49,13 +52,18 @@ impl Storage {
     pub fn for_group(context: &Context, home: Option<Arc<Listed>>) -> Self {
         let keyring = Arc::new(Keyring::new(context, home));
         let session = session_with(Arc::default());
-        Self { context: context.clone(), keyring, session: Arc::new(session) }
+        Self { context: context.clone(), keyring, session: Arc::new(session), commit_handler: None }
     }
 
     /// The same credentials with empty caches, for a dataset that may have been created again.
     pub fn uncached(&self) -> Self {
         let session = session_with(self.session.store_registry());
         Self { session: Arc::new(session), ..self.clone() }
+    }
+
+    /// The same storage, with `handler` finding and committing the versions of every dataset.
+    pub fn with_commit_handler(self, handler: Arc<dyn CommitHandler>) -> Self {
+        Self { commit_handler: Some(handler), ..self }
     }
 
     /// The object store that holds `location`, and its path there.
@@ -86,7 +94,7 @@ impl Storage {
         let mut builder = DatasetBuilder::from_uri(location.to_string())
             .with_store_params(self.keyring.params(location))
             .with_session(self.session.clone());
-        if let Some(handler) = self.keyring.commit_handler(location)? {
+        if let Some(handler) = self.commit_handler(location)? {
             builder = builder.with_commit_handler(handler);
         }
         let builder = match (branch, version) {
@@ -113,12 +121,19 @@ impl Storage {
         self.check_folders(location)?;
         Ok(WriteParams {
             store_params: Some(self.keyring.params(location)),
-            commit_handler: self.keyring.commit_handler(location)?,
+            commit_handler: self.commit_handler(location)?,
             session: Some(self.session.clone()),
             auto_cleanup: None,
             skip_auto_cleanup: true,
             ..WriteParams::default()
         })
+    }
+
+    fn commit_handler(&self, location: &Location) -> Result<Option<Arc<dyn CommitHandler>>> {
+        match &self.commit_handler {
+            Some(handler) => Ok(Some(handler.clone())),
+            None => self.keyring.commit_handler(location),
+        }
     }
 
     fn check_folders(&self, location: &Location) -> Result<()> {

@@ -4,7 +4,7 @@ use lance_group::options::Value;
 use lance_group::{Access, Context, Resources, Result, Snapshots, Tally};
 
 use super::Session;
-use super::setting::{NAMESPACE, NAMESPACE_OPTIONS, STORAGE_OPTIONS};
+use super::setting::{FSYNC, NAMESPACE, NAMESPACE_OPTIONS, STORAGE_OPTIONS};
 
 /// Where a host keeps the values of [`super::SETTINGS`].
 pub trait Settings {
@@ -28,6 +28,7 @@ pub struct Host {
     namespace: Option<String>,
     namespace_options: Value,
     storage_options: Value,
+    fsync: Option<String>,
 }
 
 impl Host {
@@ -42,6 +43,7 @@ impl Host {
             namespace: settings.get(NAMESPACE.name)?.text(NAMESPACE.name).ok(),
             namespace_options: settings.get(NAMESPACE_OPTIONS.name)?,
             storage_options: settings.get(STORAGE_OPTIONS.name)?,
+            fsync: settings.get(FSYNC.name)?.text(FSYNC.name).ok().filter(|it| !it.is_empty()),
         })
     }
 
@@ -52,8 +54,10 @@ impl Host {
 
     /// The namespace, credentials and access rules that the settings give.
     pub fn context(&self) -> Result<Context> {
+        let mut storage_options = self.storage_options.pairs(STORAGE_OPTIONS.name)?;
+        storage_options.extend(self.fsync.clone().map(|it| (FSYNC.name.to_string(), it)));
         Ok(Context {
-            storage_options: self.storage_options.pairs(STORAGE_OPTIONS.name)?,
+            storage_options,
             access: self.access.clone(),
             resources: self.resources,
             written: self.written.clone(),

@@ -23,5 +23,10 @@ pub(super) const STORAGE_OPTIONS: Setting = Setting {
     doc: "A map of storage options for every call, below those that a call gives itself.",
 };
 
+pub(super) const FSYNC: Setting = Setting {
+    name: "lance_group_fsync",
+    doc: "Whether a local commit syncs its files before it returns. The default is true.",
+};
+
 /// Every setting.
-pub static SETTINGS: &[Setting] = &[NAMESPACE, NAMESPACE_OPTIONS, STORAGE_OPTIONS];
+pub static SETTINGS: &[Setting] = &[NAMESPACE, NAMESPACE_OPTIONS, STORAGE_OPTIONS, FSYNC];

@@ -11,7 +11,7 @@ pub static FUNCTION: Function = Function {
     name: "lance_group_import",
     doc: "Writes CSV, JSON or Parquet files as a member of a group, and pins it.",
     positional: &["group", "name", "files"],
-    named: &[&["mode"], ImportOptions::NAMES, WRITE],
+    named: &[&["mode", "rebind"], ImportOptions::NAMES, WRITE],
     bind: |call| std::future::ready(bind(call)).boxed(),
 };
 
@@ -56,7 +56,8 @@ impl Import {
         let context = self.call.context()?;
         let rows =
             lance_group_import::read(&self.files, self.options, member.as_ref(), &context).await?;
-        let edit = self.call.edit()?.create_if_missing();
+        let rebind = self.call.optional("rebind", Value::boolean)?.unwrap_or(false);
+        let edit = self.call.edit()?.create_if_missing().rebind(rebind);
         edit.write_member(self.name, rows, self.mode).commit().await
     }
 

@@ -5,6 +5,7 @@ mod add_relationship;
 mod add_view;
 mod apply;
 mod asof_join;
+mod checksum;
 mod commit;
 mod create;
 mod drop;
@@ -75,6 +76,7 @@ pub static ALL: &[&Function] = &[
     &history::DIFF,
     &verify::VERIFY,
     &verify::COLUMNS,
+    &checksum::FUNCTION,
     &tag::FUNCTION,
     &restore::FUNCTION,
     &expire::FUNCTION,

@@ -1,6 +1,7 @@
 //! `lance_group_verify` and `lance_group_columns`
 
 use futures::FutureExt;
+use lance_group::options::Value;
 use lance_group::{LanceGroup, Result};
 
 use crate::declare::{Call, Function, READ, Table};
@@ -9,7 +10,7 @@ pub static VERIFY: Function = Function {
     name: "lance_group_verify",
     doc: "Checks every pin, file, relationship and view of a group, and lists each problem.",
     positional: &["group"],
-    named: &[READ],
+    named: &[&["deep"], READ],
     bind: |call| verify(call).boxed(),
 };
 
@@ -23,10 +24,11 @@ pub static COLUMNS: Function = Function {
 
 /// The checks touch every file, so they wait for the execution.
 async fn verify(call: Call) -> Result<Table> {
+    let deep = call.optional("deep", Value::boolean)?.unwrap_or(false);
     let group = call.open_group().await?;
     Ok(Table::action(LanceGroup::verify_schema(), move || {
         let group = group.clone();
-        async move { group.verify_table().await }
+        async move { if deep { group.verify_deep_table().await } else { group.verify_table().await } }
     }))
 }
 

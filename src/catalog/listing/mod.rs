@@ -30,7 +30,8 @@ impl LanceGroup {
         for member in self.members() {
             let row = async move {
                 let location = self.location().resolve(&member.uri).ok();
-                let protected = pin::is_protected(self, member).await.ok();
+                let is_tagged = pin::is_protected(self, member).await.ok();
+                let protected = is_tagged.map(|it| it && member.state.cloned_from.is_none());
                 Ok(MemberRow { member, location: location.map(|at| at.to_string()), protected })
             };
             rows.push(row.boxed());

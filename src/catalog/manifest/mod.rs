@@ -7,6 +7,7 @@ mod checksum;
 mod conform;
 mod decode;
 mod encode;
+mod swap;
 mod table;
 pub(crate) mod versions;
 
@@ -15,7 +16,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-pub(crate) use table::{MESSAGE_PROPERTY, Table};
+pub(crate) use swap::{BUSY_RETRIES, MESSAGE_PROPERTY, wait_while_busy};
+pub(crate) use table::Table;
 
 use crate::model::entry::{Entry, Header};
 use crate::{Error, Member, Result};

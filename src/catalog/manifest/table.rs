@@ -1,6 +1,5 @@
-//! The Lance table `_group.lance`: finding a version, reading it, and writing the next.
+//! The Lance table `_group.lance`: finding a version and reading it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -9,29 +8,20 @@ use arrow::datatypes::Schema;
 use bytes::Bytes;
 use futures::{FutureExt, TryStreamExt};
 use lance::Dataset;
-
-use lance::dataset::{CommitBuilder, InsertBuilder, WriteDestination, WriteMode, WriteParams};
 use lance_core::cache::LanceCache;
 use lance_core::datatypes::BlobHandling;
 use lance_encoding::decoder::{EncodedBatchLayout, FilterExpression, decode_batch};
 use lance_encoding::encoder::EncodedBatch;
 use lance_file::reader::EncodedBatchReaderExt;
-use lance_file::version::LanceFileVersion;
 use lance_io::object_store::ObjectStore;
 use object_store::path::Path;
 
 use super::{FORMAT, FORMAT_KEY, Manifest, check_size, checksum, conform, versions};
 use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::catalog::namespace::Place;
-use crate::catalog::pin::{Fingerprint, describe_versions, transaction_id};
+use crate::catalog::pin::{Fingerprint, describe_versions};
 use crate::store::storage::{self, Storage, guarded};
 use crate::{At, Context, Error, Result, ResultExt};
-
-/// The transaction property in which Lance's own tools look for a commit message.
-pub(crate) const MESSAGE_PROPERTY: &str = "__lance_commit_message";
-
-/// The transaction property that names the transaction which a commit builds on.
-const PARENT_PROPERTY: &str = "lance_group.parent";
 
 /// A group's place, and the version of its table that is open, if any.
 #[derive(Clone)]
@@ -41,7 +31,7 @@ pub(crate) struct Table {
     pub folder: Location,
     pub store: Arc<ObjectStore>,
     pub path: Path,
-    dataset: Option<Arc<Dataset>>,
+    pub(super) dataset: Option<Arc<Dataset>>,
 }
 
 impl Table {
@@ -133,73 +123,6 @@ impl Table {
         manifest.context(|| format!("reading '{}' at version {}", self.location(), self.version()))
     }
 
-    /// Writes `manifest` as the version after the open one. `None` if another writer was first.
-    pub async fn commit(
-        &self,
-        manifest: &Manifest,
-        mut properties: HashMap<String, String>,
-    ) -> Result<Option<(Self, Manifest)>> {
-        if !self.is_latest().await? {
-            return Ok(None);
-        }
-        let rows = manifest.encode(chrono::Utc::now().timestamp_micros())?;
-        let written = Manifest::decode(&rows)?;
-        if let Some(parent) = self.dataset.as_deref().and_then(transaction_id) {
-            properties.insert(PARENT_PROPERTY.to_string(), parent.to_string());
-        }
-        let uri = self.location().to_string();
-        let (destination, mode) = match &self.dataset {
-            Some(dataset) => (WriteDestination::Dataset(dataset.clone()), WriteMode::Overwrite),
-            None => (WriteDestination::Uri(&uri), WriteMode::Create),
-        };
-        let params = WriteParams {
-            mode,
-            // 2.0 has no NULL structs, and 2.2 has every column type that another tool may add.
-            data_storage_version: Some(LanceFileVersion::V2_2),
-            transaction_properties: Some(Arc::new(properties)),
-            ..self.storage.write_params(&self.location())?
-        };
-        let insert = InsertBuilder::new(destination.clone()).with_params(&params);
-        let mut transaction = match guarded(insert.execute_uncommitted(vec![rows]).boxed()).await {
-            Ok(transaction) => transaction,
-            Err(_) if !self.is_latest().await? => return Ok(None),
-            Err(error) => return Err(error),
-        };
-        let data = self.storage.store(&self.location()).await?.1.join("data");
-        checksum::seal(&mut transaction, &self.store, &data).boxed().await?;
-
-        // Lance checks only that the next version is free. It is also free once cleanup removed
-        // it, or in a table that was deleted and created again.
-        if !self.is_latest().await? {
-            return Ok(None);
-        }
-        let id = transaction.uuid.clone();
-        // Without retries an overwrite is never rebased, which makes it a compare-and-swap.
-        let mut commit = CommitBuilder::new(destination)
-            .with_max_retries(0)
-            .with_skip_auto_cleanup(true)
-            .with_storage_format(LanceFileVersion::V2_2)
-            .with_store_params(params.store_params.clone().unwrap_or_default());
-        if let Some(handler) = params.commit_handler.clone() {
-            commit = commit.with_commit_handler(handler);
-        }
-        let table = match guarded(commit.execute(transaction).boxed()).await {
-            Ok(dataset) => self.with(dataset),
-            // Whatever the error, the next version tells who won.
-            Err(error) => match self.open(Some(self.version() + 1)).await {
-                Ok(Some(next)) if transaction_id(next.dataset()?) == Some(&id) => next,
-                Ok(Some(_)) => return Ok(None),
-                _ => return Err(error),
-            },
-        };
-        // The commit stands unless it is proven not to.
-        if table.is_bypassed(&id).boxed().await.unwrap_or(false) {
-            self.store.delete(&table.dataset()?.manifest_location().path).await?;
-            return Ok(None);
-        }
-        Ok(Some((table, written)))
-    }
-
     /// Fails if the folder is itself a Lance dataset, which is easily given in a group's place.
     pub fn check_not_a_dataset(&self) -> Result<()> {
         match &self.folder {
@@ -216,26 +139,14 @@ impl Table {
         self.place.manifest.clone()
     }
 
-    fn with(&self, dataset: Dataset) -> Self {
+    pub(super) fn with(&self, dataset: Dataset) -> Self {
         Self { dataset: Some(Arc::new(dataset)), ..self.clone() }
     }
 
-    async fn is_latest(&self) -> Result<bool> {
+    /// Whether the open version, or the lack of one, is still the latest.
+    pub async fn is_latest(&self) -> Result<bool> {
         let identity = |table: &Self| table.dataset.as_deref().map(Fingerprint::of);
         Ok(self.open(None).await?.as_ref().and_then(identity) == identity(self))
-    }
-
-    /// Whether the version that we just wrote only fills a gap behind the real latest. That
-    /// takes other commits and a cleanup between the last check and our write.
-    async fn is_bypassed(&self, id: &str) -> Result<bool> {
-        if self.dataset()?.latest_version_id().await? <= self.version() {
-            return Ok(false);
-        }
-        let Some(next) = self.open(Some(self.version() + 1)).await? else {
-            return Ok(self.store.exists(&self.dataset()?.manifest_location().path).await?);
-        };
-        let properties = versions::properties(next.dataset()?).await?;
-        Ok(properties.get(PARENT_PROPERTY).is_some_and(|parent| parent != id))
     }
 
     async fn read_rows(&self) -> Result<RecordBatch> {

@@ -2,13 +2,16 @@
 
 mod lineage;
 mod protect;
+mod risks;
 
 use futures::FutureExt;
 use lance::Dataset;
 use lance::dataset::refs::check_valid_tag;
 
 pub(crate) use lineage::{Fate, Lineage};
-pub(crate) use protect::{Hold, Owner, Protection, is_protected, protect_versions};
+pub(crate) use protect::{
+    Hold, Owner, Protection, TAG_PREFIX, create_tag, is_protected, protect_versions,
+};
 
 use crate::base::location::{Location, redact};
 pub(crate) use crate::model::binding::{Binding, column_paths};
@@ -81,6 +84,7 @@ pub(crate) async fn pin_at(member: &mut Member, dataset: &Dataset) -> Result<()>
     if member.state.fingerprint.as_ref() == Some(&fingerprint) {
         return Ok(());
     }
+    risks::check_format(dataset)?;
     let branch = dataset.manifest().branch.clone();
     if (&branch, Some(fingerprint.version)) != (&member.branch, member.version) {
         member.tag = None;
@@ -94,6 +98,13 @@ pub(crate) async fn pin_at(member: &mut Member, dataset: &Dataset) -> Result<()>
     member.state.fingerprint = Some(fingerprint);
     member.state.num_rows = Some(rows as u64);
     member.state.protected = false;
+    member.state.cloned_from = risks::cloned_from(dataset);
+    if let Some(source) = &member.state.cloned_from {
+        tracing::warn!(
+            "'{}' is a shallow clone, so its pin is not protected from a cleanup of '{source}'",
+            dataset.uri()
+        );
+    }
     Ok(())
 }
 
@@ -110,13 +121,8 @@ pub(crate) async fn open(storage: &Storage, folder: &Location, member: &Member) 
     let location = folder.resolve(&member.uri).context(about)?;
     let pinned =
         || format!("{} is pinned at {} of '{location}'", about(), describe(branch, version));
-    let broken = |problem: &str| {
-        Error::invalid(
-            format!("{},", pinned()),
-            format!("but {problem}"),
-            "restore the data, or re-pin the member to go on from what is there",
-        )
-    };
+    let broken =
+        |problem: &str| Error::broken_pin(format!("{},", pinned()), format!("but {problem}"));
     let Some(dataset) = storage.open(&location, branch, Some(version)).await.context(pinned)?
     else {
         return Err(match absence(storage, &location, branch).boxed().await.context(pinned)? {
@@ -190,7 +196,7 @@ async fn no_such_tag(storage: &Storage, location: &Location, tag: &str) -> Resul
         return Ok(no_dataset(location, &location.to_string(), location));
     };
     let mut tags: Vec<_> = guarded(dataset.tags().list().boxed()).await?.into_keys().collect();
-    tags.retain(|tag| !tag.starts_with(protect::TAG_PREFIX));
+    tags.retain(|tag| !tag.starts_with(TAG_PREFIX));
     tags.sort();
     Ok(Error::not_found("tag", tag, format!("dataset '{location}'"), tags))
 }

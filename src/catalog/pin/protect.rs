@@ -11,12 +11,13 @@ use lance::Dataset;
 use lance::dataset::refs::{Ref, tag_path};
 
 use crate::base::location::Location;
+use crate::catalog::manifest::{BUSY_RETRIES, wait_while_busy};
 use crate::model::entry::Header;
 use crate::store::storage::{Storage, found, guarded};
 use crate::{Error, LanceGroup, Member, Result};
 
 /// What the names of all our tags start with.
-pub(super) const TAG_PREFIX: &str = "lance-group-";
+pub(crate) const TAG_PREFIX: &str = "lance-group-";
 
 /// A group at one place. A copy has the same id, but is another owner.
 #[derive(Clone, PartialEq)]
@@ -105,14 +106,11 @@ impl Hold {
             if is_wrong {
                 self.release(storage).await?;
             }
-            let target = Ref::Version(self.branch.clone(), Some(self.version));
-            guarded(dataset.tags().create(&self.tag, target).boxed()).await
+            create_tag(dataset, &self.tag, self.branch.as_deref(), self.version).boxed().await
         };
         match write.await {
-            Ok(()) => {}
-            Err(Error::Lance(error)) if matches!(*error, lance::Error::RefConflict { .. }) => {
-                return Ok(Protection::Existing);
-            }
+            Ok(true) => {}
+            Ok(false) => return Ok(Protection::Existing),
             Err(error) if is_read_only(&error) => return Ok(Protection::Impossible),
             Err(error) => return Err(error),
         }
@@ -121,7 +119,7 @@ impl Hold {
         if !store.exists(&dataset.manifest_location().path).await? {
             self.release(storage).await?;
             let object = format!("version {} of '{}'", self.version, self.dataset);
-            return Err(Error::invalid(object, "was cleaned up just now", "pin a later version"));
+            return Err(Error::conflict(object, "was cleaned up just now"));
         }
         Ok(Protection::Created)
     }
@@ -131,6 +129,28 @@ impl Hold {
         let (store, root) = storage.store(&self.dataset).await?;
         found(store.delete(&tag_path(&root, &self.tag)).boxed()).await.map(drop)
     }
+}
+
+/// Gives a version of `dataset` a tag. `false` if there is a tag of that name already.
+pub(crate) async fn create_tag(
+    dataset: &Dataset,
+    name: &str,
+    branch: Option<&str>,
+    version: u64,
+) -> Result<bool> {
+    let tags = dataset.tags();
+    for attempt in 0..BUSY_RETRIES {
+        let target = Ref::Version(branch.map(str::to_string), Some(version));
+        match guarded(tags.create(name, target).boxed()).await {
+            Err(Error::Lance(error)) if matches!(*error, lance::Error::RefConflict { .. }) => {}
+            created => return created.map(|()| true),
+        }
+        if found(tags.get(name).boxed()).await?.is_some() {
+            return Ok(false);
+        }
+        wait_while_busy(attempt).await;
+    }
+    Err(Error::conflict(format!("the tag '{name}'"), "is being written by another writer"))
 }
 
 /// Whether a tag of this group, or of the one it is a copy of, protects `member` right now.

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
-use lance::dataset::refs::check_valid_tag;
+use lance::dataset::refs::{check_valid_tag, tag_path};
 
 use crate::catalog::listing::Columns;
 use crate::catalog::manifest::versions::tagged_version;
-use crate::catalog::pin::protect_versions;
+use crate::catalog::pin::{create_tag, protect_versions};
 use crate::edit::adopt;
+use crate::store::durable;
 use crate::store::storage::guarded;
 use crate::{Edit, Error, Result};
 
@@ -59,24 +60,20 @@ impl Edit {
         let table = group.table().at_version(version).boxed().await?;
         adopt(&group).boxed().await?;
 
-        let tags = table.dataset()?.tags();
-        match guarded(tags.create(name, version).boxed()).await {
-            Ok(()) => {
-                if let Some(message) = self.given_message() {
-                    let metadata = HashMap::from([("message".to_string(), message.to_string())]);
-                    guarded(tags.replace_metadata(name, metadata).boxed()).await?;
-                }
+        let dataset = table.dataset()?;
+        if !create_tag(dataset, name, None, version).boxed().await? {
+            let taken = tagged_version(&table, name).await?;
+            if taken != version {
+                return Err(Error::AlreadyExists {
+                    object: format!("tag '{name}' in group '{}'", group.name()),
+                    remedy: format!("it names version {taken}, so choose another name"),
+                });
             }
-            Err(Error::Lance(error)) if matches!(*error, lance::Error::RefConflict { .. }) => {
-                let taken = tagged_version(&table, name).await?;
-                if taken != version {
-                    return Err(Error::AlreadyExists {
-                        object: format!("tag '{name}' in group '{}'", group.name()),
-                        remedy: format!("it names version {taken}, so choose another name"),
-                    });
-                }
-            }
-            Err(error) => return Err(error),
+        } else if let Some(message) = self.given_message() {
+            let metadata = HashMap::from([("message".to_string(), message.to_string())]);
+            guarded(dataset.tags().replace_metadata(name, metadata).boxed()).await?;
+            let file = tag_path(&dataset.branch_location().path, name);
+            durable::sync(group.context(), &table.store, &[file]).await?;
         }
         // The version may have expired already.
         protect_versions(&group, vec![version], false).boxed().await?;

@@ -40,6 +40,10 @@ pub(crate) struct MemberState {
     pub num_rows: Option<u64>,
     /// Whether our tag could be written.
     pub protected: bool,
+    /// The dataset that holds some of the pin's files, if it is another. Our tag does not hold back
+    /// that dataset's cleanup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cloned_from: Option<String>,
     #[serde(flatten)]
     pub unknown: Json,
 }

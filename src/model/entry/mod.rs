@@ -107,8 +107,21 @@ pub(crate) struct HeaderState {
     pub id: String,
     /// A digest of where the group lay when this version was written, which tells copies apart.
     pub place: String,
+    /// For the datasets in the group's folder that the group writes, by their paths.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub accepted: BTreeMap<String, Accepted>,
     #[serde(flatten)]
     pub unknown: Json,
+}
+
+/// How far the group has followed a dataset. It outlasts the members that pin the dataset.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Accepted {
+    /// Our writes after this version do not count.
+    pub version: u64,
+    /// The member through which the dataset is written.
+    pub member: Option<String>,
 }
 
 /// Fails unless `name` can name an entry.

@@ -85,7 +85,7 @@ async fn row(place: Place, snapshots: Snapshots, context: Context) -> Row {
     let is_named = place.name.is_some();
     let opened = async {
         let group = snapshots.open_in(place, At::Latest, &context).await?;
-        Result::<_>::Ok((crate::edit::versions::tags(group.table()).await?, group))
+        Result::<_>::Ok((crate::catalog::manifest::versions::tags(group.table()).await?, group))
     };
     match opened.await {
         Ok((tags, group)) => Row {

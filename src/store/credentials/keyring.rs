@@ -93,7 +93,11 @@ impl Keyring {
         } else {
             (!options.is_empty()).then(|| StorageOptionsAccessor::with_static_options(options))
         };
-        ObjectStoreParams { storage_options_accessor: accessor.map(Arc::new), ..Default::default() }
+        ObjectStoreParams {
+            storage_options_accessor: accessor.map(Arc::new),
+            object_store_wrapper: crate::store::durable::wrapper(&self.context, location),
+            ..Default::default()
+        }
     }
 
     /// The way to the versions of the table at `location`, if its catalog keeps them.

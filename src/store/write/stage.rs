@@ -15,13 +15,17 @@ use lance::dataset::transaction::Operation;
 use lance::dataset::{InsertBuilder, WriteMode, WriteParams};
 use lance_core::datatypes::Schema;
 use lance_file::version::LanceFileVersion;
+use lance_io::object_store::ObjectStore;
 use lance_table::format::Fragment;
+use object_store::path::Path;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::JoinSet;
 
 use super::source::{Batches, Source};
 use crate::base::location::Location;
+use crate::store::durable;
 use crate::store::storage::{Storage, check_written, destination, guarded};
+use crate::store::unlisted::Unlisted;
 use crate::{Error, Result, Tally};
 
 /// The next rows are made while earlier ones are encoded.
@@ -42,6 +46,11 @@ pub(crate) struct Staged {
     pub schema: Schema,
     /// In the order of their rows. Each has the id 0, which Lance replaces when it commits them.
     pub fragments: Vec<Fragment>,
+    pub store: Arc<ObjectStore>,
+    /// The dataset's folder of data files.
+    pub folder: Path,
+    /// The data files, and the blob files beside them.
+    pub files: Vec<Path>,
     appends: bool,
 }
 
@@ -57,8 +66,8 @@ impl Staged {
     }
 }
 
-/// Writes the rows of `source` as data files of the dataset at `location`, and counts them in the
-/// context's tally.
+/// Writes the rows of `source` as data files of the dataset at `location`, syncs them, and counts
+/// the rows in the context's tally.
 ///
 /// If the source fails, its own error is returned. Then, and if this future is dropped before the
 /// last row, Lance removes the files again.
@@ -74,6 +83,7 @@ pub(crate) async fn stage(
     };
     let (store, root) = storage.store(location).await?;
     let folder = dataset.as_ref().map_or_else(|| root.join("data"), |it| it.data_dir());
+    let appends = matches!(mode, WriteMode::Append);
     let writer = Arc::new(Writer {
         uri: location.to_string(),
         dataset,
@@ -91,25 +101,54 @@ pub(crate) async fn stage(
     let start = |rows| tokio::spawn(writer.clone().write(rows).boxed());
     let writers: Vec<_> = receivers.into_iter().map(start).collect();
     let mut failure = feed(source.parts, senders, storage.context.written.clone()).await.err();
-    let mut parts = Vec::new();
+    let (mut schema, mut fragments) = (None, Vec::new());
     for outcome in join_all(writers).await {
         match outcome.map_err(Error::from).and_then(|written| written) {
-            Ok(part) => parts.push(part),
+            Ok((columns, part)) => {
+                schema.get_or_insert(columns);
+                fragments.extend(part);
+            }
             // One failure stops all the others, which have nothing to add to it.
             Err(error) if matches!(failure, None | Some(Error::Cancelled)) => failure = Some(error),
             Err(_) => {}
         }
     }
+    let unlisted = Unlisted::default();
+    for file in fragments.iter().flat_map(|fragment| &fragment.files) {
+        unlisted.add(&store, [folder.clone().join(&*file.path)]);
+        if schema.as_ref().is_some_and(has_blobs) {
+            unlisted.add(&store, blob_files(&store, &folder, &file.path).await?);
+        }
+    }
     failure.map_or(Ok(()), Err)?;
 
-    let whole = parts.into_iter().reduce(|mut whole: Staged, part| {
-        whole.fragments.extend(part.fragments);
-        whole
-    });
-    let mut whole = whole.ok_or_else(|| Error::Internal("a write has no parts".into()))?;
-    check_written(&store, &folder, &whole.fragments).await?;
-    whole.fragments.iter_mut().for_each(|fragment| fragment.id = 0);
-    Ok(whole)
+    let schema = schema.ok_or_else(|| Error::Internal("a write has no parts".into()))?;
+    let files = unlisted.paths();
+    check_written(&store, &folder, &fragments).await?;
+    durable::sync(&storage.context, &store, &files).await?;
+    unlisted.keep();
+    fragments.iter_mut().for_each(|fragment| fragment.id = 0);
+    Ok(Staged { schema, fragments, store, folder, files, appends })
+}
+
+/// Whether Lance may keep values of these columns in blob files.
+pub(crate) fn has_blobs(schema: &Schema) -> bool {
+    schema.fields_pre_order().any(|field| field.is_blob())
+}
+
+/// Where the large blobs of the data file `name` in `folder` lie.
+pub(crate) fn blob_folder(folder: &Path, name: &str) -> Path {
+    folder.clone().join(name.trim_end_matches(".lance"))
+}
+
+/// The files in [`blob_folder`].
+pub(crate) async fn blob_files(
+    store: &ObjectStore,
+    folder: &Path,
+    name: &str,
+) -> Result<Vec<Path>> {
+    let listed = store.list(Some(blob_folder(folder, name)));
+    Ok(listed.map_ok(|file| file.location).try_collect().await?)
 }
 
 /// Sends each part to its writer. Only when all parts are whole does each get `None`, its end.
@@ -148,7 +187,10 @@ struct Writer {
 
 impl Writer {
     /// Writes one part. Rows that stop without their end give [`Error::Cancelled`].
-    async fn write(self: Arc<Self>, mut rows: Receiver<Option<RecordBatch>>) -> Result<Staged> {
+    async fn write(
+        self: Arc<Self>,
+        mut rows: Receiver<Option<RecordBatch>>,
+    ) -> Result<(Schema, Vec<Fragment>)> {
         let is_cut_short = Arc::new(AtomicBool::new(false));
         let flag = is_cut_short.clone();
         let rows = futures::stream::poll_fn(move |context| {
@@ -167,12 +209,8 @@ impl Writer {
             return Err(Error::Cancelled);
         }
         match (written?.operation, &self.dataset) {
-            (Operation::Append { fragments }, Some(base)) => {
-                Ok(Staged { schema: base.schema().clone(), fragments, appends: true })
-            }
-            (Operation::Overwrite { schema, fragments, .. }, _) => {
-                Ok(Staged { schema, fragments, appends: false })
-            }
+            (Operation::Append { fragments }, Some(base)) => Ok((base.schema().clone(), fragments)),
+            (Operation::Overwrite { schema, fragments, .. }, _) => Ok((schema, fragments)),
             (other, _) => Err(Error::Internal(format!("a write became a {}", other.name()))),
         }
     }
