@@ -1,22 +1,20 @@
-//! The part of a filter that Lance evaluates, with the pin's scalar indices where it has them.
+//! The part of a filter that the pin's scalar indices answer.
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::{AsArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{Schema, UInt64Type};
+use arrow::datatypes::UInt64Type;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, ident, lit};
-use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{FutureExt, TryStreamExt};
 use lance::index::DatasetIndexExt;
 use tokio::sync::OnceCell;
 
 use super::predicate::{Comparison, Predicate};
 use crate::store::read::{Input, Reader, count};
-use crate::{Error, Result, ResultExt};
+use crate::{Result, ResultExt};
 
 /// The most operands of one `AND` or `OR` that become a DataFusion expression, which nests them.
 const MOST_OPERANDS: usize = 32;
@@ -30,21 +28,17 @@ pub(super) struct Delegate {
 }
 
 impl Delegate {
-    /// The conjunction of `sql` and `indexed`, unless both are empty.
-    pub fn new(reader: &Reader, sql: &[String], indexed: Vec<Expr>) -> Result<Option<Self>> {
+    /// The conjunction of `exprs`, unless there are none.
+    pub fn new(reader: &Reader, mut exprs: Vec<Expr>) -> Option<Self> {
         let fragments = reader.dataset().fragments().len();
-        let batch = if indexed.is_empty() { 1 } else { fragments.max(1) };
-        let mut exprs = indexed;
-        for text in sql {
-            exprs.extend(parse(reader, text).context(|| text)?);
-        }
+        let batch = fragments.max(1);
         // Pairing up halves keeps the expression shallow.
         while exprs.len() > 1 {
             exprs =
                 exprs.chunks(2).filter_map(|pair| pair.iter().cloned().reduce(Expr::and)).collect();
         }
         let passing = (0..fragments.div_ceil(batch)).map(|_| OnceCell::new()).collect();
-        Ok(exprs.pop().map(|expr| Self { expr, batch, passing }))
+        exprs.pop().map(|expr| Self { expr, batch, passing })
     }
 
     /// Which of `rows` pass.
@@ -96,27 +90,6 @@ impl Delegate {
             }
         }
         Ok(masks.iter_mut().map(BooleanBufferBuilder::finish).collect())
-    }
-}
-
-/// Lance's parser knows its own functions, and DataFusion's the rest of SQL, such as `CASE`.
-fn parse(reader: &Reader, sql: &str) -> Result<Option<Expr>> {
-    let by_lance = || reader.dataset().scan().filter(sql)?.get_expr_filter();
-    let by_datafusion = || {
-        let config = SessionConfig::new()
-            .set_bool("datafusion.sql_parser.enable_ident_normalization", false);
-        let schema = Schema::from(reader.dataset().schema()).try_into().ok()?;
-        let expr = SessionContext::new_with_config(config).parse_sql_expr(sql, &schema).ok()?;
-        reader.dataset().scan().filter_expr(expr).get_expr_filter().ok()?
-    };
-    // Lance panics on some kinds of constant, such as a parameter.
-    match catch_unwind(AssertUnwindSafe(by_lance)) {
-        Ok(parsed) => parsed.or_else(|error| by_datafusion().map(Some).ok_or(error.into())),
-        Err(_) => Err(Error::invalid(
-            "it",
-            "has a kind of constant that is not supported",
-            "write a plain number or text",
-        )),
     }
 }
 

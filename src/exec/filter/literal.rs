@@ -6,7 +6,6 @@ use arrow::array::{ArrayRef, BooleanArray, Decimal128Array, Float64Array, String
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr, UnaryOperator};
 use lance_temporal::{Decimal, parse_duration};
 
 use crate::base::options::Value;
@@ -31,42 +30,6 @@ pub(super) struct Typed {
 }
 
 impl Literal {
-    /// The constant that `expr` is, if it is one of a simple form.
-    pub fn of(expr: &Expr) -> Option<Self> {
-        match expr {
-            Expr::Value(value) => Self::of_value(&value.value),
-            Expr::Nested(inner) => Self::of(inner),
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match Self::of(expr)? {
-                Self::Number(number) if !number.starts_with('-') => {
-                    Some(Self::Number(format!("-{number}")))
-                }
-                _ => None,
-            },
-            Expr::BinaryOp {
-                left,
-                op: op @ (BinaryOperator::Plus | BinaryOperator::Minus),
-                right,
-            } => {
-                let sign = if *op == BinaryOperator::Plus { 1 } else { -1 };
-                let Self::Interval(length) = Self::of(right)? else { return None };
-                let Self::Instant(start) = Self::of(left)? else { return None };
-                Some(Self::Instant(start + sign * length))
-            }
-            Expr::TypedString(typed) => Self::of_value(&typed.value.value)?.cast(&typed.data_type),
-            Expr::Cast { expr, data_type, .. } if matches!(**expr, Expr::Value(_)) => {
-                Self::of(expr)?.cast(data_type)
-            }
-            Expr::Interval(interval) if matches!(*interval.value, Expr::Value(_)) => {
-                let (Self::Text(length) | Self::Number(length)) = Self::of(&interval.value)? else {
-                    return None;
-                };
-                let unit = interval.leading_field.as_ref().map(ToString::to_string);
-                parse_duration(&(length + &unit.unwrap_or_default())).ok().map(Self::Interval)
-            }
-            _ => None,
-        }
-    }
-
     /// The constant that an engine has handed over.
     pub fn given(value: &Value) -> Option<Self> {
         Some(match value {
@@ -79,33 +42,6 @@ impl Literal {
             }
             _ => return None,
         })
-    }
-
-    fn of_value(value: &ast::Value) -> Option<Self> {
-        match value {
-            ast::Value::Number(number, _) => Some(Self::Number(number.replace('_', ""))),
-            ast::Value::SingleQuotedString(text) => Some(Self::Text(text.clone())),
-            ast::Value::Boolean(value) => Some(Self::Boolean(*value)),
-            _ => None,
-        }
-    }
-
-    fn cast(self, to: &ast::DataType) -> Option<Self> {
-        let (Self::Text(text), name) = (self, to.to_string().to_uppercase()) else { return None };
-        let nanos = instant(&text)?;
-        let whole_days = nanos % (86_400 * NANOS_PER_SECOND) == 0;
-        let keeps_digits = matches!(
-            name.as_str(),
-            "TIMESTAMP"
-                | "TIMESTAMP(9)"
-                | "TIMESTAMP_NS"
-                | "DATETIME"
-                | "TIMESTAMPTZ"
-                | "TIMESTAMPTZ_NS"
-                | "TIMESTAMP WITH TIME ZONE"
-                | "TIMESTAMP WITHOUT TIME ZONE"
-        );
-        (keeps_digits || (name == "DATE" && whole_days)).then_some(Self::Instant(nanos))
     }
 
     /// The constant in `data_type`, unless that takes a conversion that we leave to Lance.

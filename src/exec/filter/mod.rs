@@ -1,8 +1,7 @@
 //! Selects the base rows that pass `filter =>`, and the conditions that an engine pushes down.
 //!
-//! The filter is split at its top-level `AND`s. Comparisons of a column with a constant, and
-//! boolean combinations of them, are evaluated here and prune blocks through a summary. Everything
-//! else goes to Lance, as do comparisons that one of the pin's scalar indices can answer.
+//! The filter is an [`Expression`]. What it implies prunes blocks through a summary, and asks the
+//! pin's scalar indices.
 
 mod condition;
 mod delegate;
@@ -13,7 +12,9 @@ mod predicate;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Schema;
 use lance_temporal::summary::Bounds;
 
 pub use condition::Condition;
@@ -21,6 +22,7 @@ use delegate::Delegate;
 pub use predicate::Comparison;
 use predicate::Predicate;
 
+use crate::exec::expr::Expression;
 use crate::exec::summary;
 use crate::store::read::{EventColumns, Input, Reader, count};
 use crate::{LanceGroup, Result, ResultExt};
@@ -31,6 +33,8 @@ pub(crate) struct Filter {
     pub candidates: Vec<Range<u64>>,
     /// The user's text, without what an engine pushed down.
     pub sql: Option<String>,
+    /// The user's condition, and what it reads.
+    expression: Option<(Expression, Vec<Input>)>,
     inputs: Vec<Input>,
     own: Vec<Predicate>,
     delegate: Option<Delegate>,
@@ -58,27 +62,48 @@ impl Filter {
         summarized: &[EventColumns],
     ) -> Result<Self> {
         let bound = async {
-            let parsed = sql.map(|sql| parse::parse(sql, reader)).transpose()?;
-            let parse::Parsed { inputs, mut own, other } = parsed.unwrap_or_default();
-            let mut binder = parse::Binder { reader, inputs };
-            let (cheap, costly): (Vec<_>, Vec<_>) = condition::bind(conditions, &mut binder)
+            let fields = reader.columns().iter().map(|column| column.field.clone());
+            let schema = Schema::new(fields.collect::<Vec<_>>());
+            let scope = format!("member '{}'", reader.name());
+            let expression = sql.map(|sql| Expression::bind_condition(sql, &schema, &scope));
+            let expression = expression.transpose()?;
+            let read = expression.iter().flat_map(Expression::inputs).map(|(column, path)| {
+                let top = schema.field(*column).name().clone();
+                reader.input(&path.iter().fold(top, |name, part| format!("{name}.{part}")))
+            });
+            let read = read.collect::<Result<_>>()?;
+            let mut binder = parse::Binder { reader, inputs: Vec::new() };
+            let implied = Vec::from_iter(expression.as_ref().map(Expression::implied));
+            let mut implied = condition::bind(&implied, &mut binder);
+            let (mut own, costly): (Vec<_>, Vec<_>) = condition::bind(conditions, &mut binder)
                 .into_iter()
                 .partition(|predicate| predicate.inputs().len() <= parse::MOST_LISTED);
-            own.extend(cheap);
             // A long list only prunes blocks; the engine tests the rows faster than we would.
-            let (inputs, pruning) = (binder.inputs, [own.clone(), costly].concat());
+            let (inputs, pruning) =
+                (binder.inputs, [implied.clone(), own.clone(), costly].concat());
             let pruned = prune(&pruning, &inputs, group, reader, summarized).await?;
             // An index is not worth its setup where a summary has left little to read.
             let consult = pruned.as_ref().is_none_or(|rows| count(rows) > summary::FEW_ROWS * 64);
             let indexed = if consult {
-                delegate::indexed(&mut own, &inputs, reader).await?
+                let mut indexed = delegate::indexed(&mut own, &inputs, reader).await?;
+                indexed.extend(delegate::indexed(&mut implied, &inputs, reader).await?);
+                indexed
             } else {
                 Vec::new()
             };
-            let delegate = Delegate::new(reader, &other, indexed)?;
+            let delegate = Delegate::new(reader, indexed);
             let candidates = pruned.unwrap_or_else(|| Vec::from_iter(Some(0..reader.rows())));
             let sql = sql.map(str::to_string);
-            Result::<_>::Ok(Self { candidates, sql, inputs, own, delegate, member: None })
+            let expression = expression.map(|expression| (expression, read));
+            Result::<_>::Ok(Self {
+                candidates,
+                sql,
+                expression,
+                inputs,
+                own,
+                delegate,
+                member: None,
+            })
         };
         bound.await.context(|| format!("in the filter on member '{}'", reader.name()))
     }
@@ -111,6 +136,17 @@ impl Filter {
                 }
             }
             passing = &passing & &predicate.passing(&values)?;
+        }
+        if let Some((expression, inputs)) = &self.expression
+            && passing.count_set_bits() > 0
+        {
+            let values = reader.read_inputs(inputs, rows).await?;
+            let truths = expression.evaluate(&values, passing.len());
+            let truths = truths.context(|| format!("filtering member '{}'", reader.name()))?;
+            passing = &passing & truths.as_boolean().values();
+            if let Some(valid) = truths.nulls() {
+                passing = &passing & valid.inner();
+            }
         }
 
         let mut positions = Vec::with_capacity(passing.count_set_bits());
