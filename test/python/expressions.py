@@ -84,7 +84,7 @@ GRAMMAR = {
         sqrt({number}); ln({number}); sin({number}); floor({number}); ceil({number});
         round({number}); round({number}, 1); trunc({number}); atan2({number}, {number});
         TRY_CAST({number} AS FLOAT); ({number})::DOUBLE; TRY_CAST({number} AS DECIMAL(9, 1));
-        coalesce({number}, {number}); least({number}, {number}); nullif({number}, {number});
+        coalesce({number}, {number}); (least({number}, {number}) + 0); nullif({number}, {number});
         if({truth}, {number}, {number}); epoch({time}); ({number})""",
     ),
     "text": (

@@ -32,6 +32,9 @@ class Member:
 
     def expected(self, sql):
         """DuckDB's values as text, which shows much of their type too."""
+        if self.con.execute(f"DESCRIBE SELECT {sql} FROM t").fetchall()[0][1] == "FLOAT":
+            # DuckDB writes some large FLOATs with more digits than they need.
+            sql = f"({sql})::DOUBLE"
         text = f"replace(({sql})::VARCHAR, '-nan', 'nan')"
         rows = self.con.execute(f"SELECT {text} FROM t ORDER BY id").fetchall()
         return text, [value for (value,) in rows]
@@ -108,7 +111,8 @@ epoch_ns(ns); epoch_us(ns); epoch_ms(i); make_timestamp(l); make_timestamp_ns(l)
 date_part('doy', ts); week(ts); isoyear(ts); isodow(day); quarter(ts); month(ts); day(ns);
 second(ts); microsecond(ns); date(ts); date_trunc('month', zoned); date_diff('week', day, ts);
 date_diff('month', day, ts); time_bucket(INTERVAL 1 WEEK, day); make_date(2025, 1, u8 + 1);
-exp(d); cbrt(x); log(x); log2(d); log(2, x); cos(d); round(tan(x), 9); round(cot(x), 9); asin(d);
+round(cbrt(x), 9); day(ns + INTERVAL 10 HOUR); extract(day FROM ns + INTERVAL 10 HOUR);
+exp(d); log(x); log2(d); log(2, x); cos(d); round(tan(x), 9); round(cot(x), 9); asin(d);
 acos(d); atan(d); sinh(x); cosh(x); tanh(x); round(asinh(x), 9); round(acosh(x), 9); degrees(x);
 round(atanh(x), 9); radians(x); pi(); pow(d, x); isinf(f); isfinite(d); gcd(i, 6); lcm(i, 6);
 s LIKE 'a\b'; s LIKE 'a_b'; s ILIKE 'É%'; s ~~ 'a%'; s ~ 'b'; s !~* 'B'; s SIMILAR TO 'a|abc';
@@ -189,6 +193,12 @@ def test_what_duckdb_lacks_has_lances_meaning(member):
         "ts > to_timestamp('2025-03-10T14:00:00')": "ts > '2025-03-10 14:00'",
         "date_bin(INTERVAL 1 HOUR, ts) = '2025-03-10 14:00'": "hour(ts) = 14",
         "arrow_cast(i, 'Utf8') = '25' OR nanvl(d, 0.25) = 0.25": "i = 25 OR isnan(d)",
+        "signum(i) = 1 AND iszero(d) AND nvl2(i, 1, 2) = 1 OR i = 2": "i > 0 AND d = 0 OR i = 2",
+        "array_max(list) = 3 AND NOT empty(list) AND array_ndims(vector) < 9": (
+            "list[3] = 3 AND vector IS NOT NULL"
+        ),
+        "initcap(kind) = 'Abc' AND to_char(day, '%Y') = '2025'": "kind = 'abc' AND year(day) = 2025",
+        "get_field(named_struct('a', i), 'a') = 1": "i = 1",
         "ts < now() AND random() < 2": "ts IS NOT NULL",
     }.items():
         assert member.ids(ours) == member.where(duckdbs) != [], ours

@@ -7,6 +7,7 @@ use arrow::compute::cast as arrow_cast;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{
     Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    TimeUnit,
 };
 use arrow::util::display::array_value_to_string;
 
@@ -122,6 +123,7 @@ fn convert_or_null(array: &ArrayRef, to: &DataType, is_try: bool) -> Result<Arra
             let micros = convert(array, &types::TIMESTAMP, is_try)?;
             from_ticks(&ticks(&micros)?.unary(|it| it.rem_euclid(NANOS_PER_DAY / 1000)), to)?
         }
+        (Timestamp(TimeUnit::Nanosecond, _), Date32) => through(&types::TIMESTAMP)?,
         (Timestamp(..) | Date64, Date32) => {
             let (_, per_day) = exact::ratio(from, to).ok_or_else(refused)?;
             map(&|ticks| Some(ticks.div_euclid(per_day)))?

@@ -42,6 +42,10 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
             let low = compare(&terms[0], GreaterOrEqual, &terms[1], &common)?;
             logic::all(&[low, compare(&terms[0], LessOrEqual, &terms[2], &common)?])?
         }
+        ("IN", [value]) => Term::apply(std::slice::from_ref(value), Boolean, |arrays| {
+            let never = BooleanBuffer::new_unset(arrays[0].len());
+            Ok(Arc::new(BooleanArray::new(never, arrays[0].logical_nulls())))
+        })?,
         ("IN", [_, ..]) => is_in(arguments)?,
         ("greatest", [_, ..]) => extreme(arguments, Greater)?,
         ("least", [_, ..]) => extreme(arguments, Less)?,

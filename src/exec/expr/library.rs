@@ -6,8 +6,7 @@ use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Field, Schema};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, ident, lit};
 use datafusion::physical_expr::PhysicalExpr;
 use lance::io::exec::Planner;
 
@@ -86,23 +85,19 @@ pub(super) fn planned(name: &str, arguments: &[Term]) -> Result<Term> {
 
 /// The call, on a batch that has a column for each argument that is not constant.
 fn physical(name: &str, arguments: &[Term]) -> Result<Arc<dyn PhysicalExpr>> {
-    let mut order: Vec<usize> = (0..arguments.len()).collect();
-    order.sort_by_key(|&at| arguments[at].as_constant().is_some());
-    let schema = Arc::new(schema(order.iter().map(|&at| &arguments[at].data_type)));
-    let mut names = vec![""; arguments.len()];
-    order.iter().zip(schema.fields()).for_each(|(&at, field)| names[at] = field.name());
-
-    let planner = Planner::new(schema.clone());
-    let call = planner.parse_expr(&format!("{name}({})", names.join(", ")))?;
-    let with_constants = call.transform(|expr| {
-        let Expr::Column(column) = &expr else { return Ok(Transformed::no(expr)) };
-        Ok(match arguments[order[schema.index_of(&column.name)?]].as_constant() {
-            Some(value) => Transformed::yes(lit(ScalarValue::try_from_array(value, 0)?)),
-            None => Transformed::no(expr),
-        })
+    let computed = arguments.iter().filter(|it| it.as_constant().is_none());
+    let schema = Arc::new(schema(computed.map(|it| &it.data_type)));
+    // Lance's planner gives out its functions only inside an expression that it has read.
+    let call = Planner::new(Arc::new(Schema::empty())).parse_expr(&format!("{name}(NULL)"))?;
+    let Expr::ScalarFunction(call) = call else { return Err(super::unsupported(name)) };
+    let mut columns = schema.fields().iter().map(|field| ident(field.name()));
+    let arguments = arguments.iter().filter_map(|it| match it.as_constant() {
+        Some(value) => Some(ScalarValue::try_from_array(value, 0).map(lit)),
+        None => columns.next().map(Ok),
     });
-    let call = planner.optimize_expr(with_constants.map_err(term::error)?.data)?;
-    Ok(planner.create_physical_expr(&call)?)
+    let call = call.func.call(arguments.collect::<Result<_, _>>().map_err(term::error)?);
+    let planner = Planner::new(schema);
+    Ok(planner.create_physical_expr(&planner.optimize_expr(call)?)?)
 }
 
 fn schema<'a>(types: impl Iterator<Item = &'a DataType>) -> Schema {

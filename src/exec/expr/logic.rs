@@ -36,10 +36,7 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
             }
             case(&branches)?
         }
-        ("coalesce", [_, ..]) | ("ifnull" | "nvl", [_, _]) => {
-            let (values, data_type) = unified(arguments)?;
-            Term::guarding(&values, data_type, |values, batch| choose(values.chunks(1), batch))?
-        }
+        ("coalesce", [_, ..]) | ("ifnull" | "nvl", [_, _]) => coalesce(arguments)?,
         ("nullif", [value, other]) => {
             value.check_repeatable("nullif")?;
             case(&[compare::equal(value, other)?, Term::null(&Null), value.clone()])?
@@ -138,6 +135,11 @@ fn connect(
         Ok(Arc::new(known))
     })?;
     Ok(term.implying(if is_and { Condition::All(implied) } else { Condition::Any(implied) }))
+}
+
+pub(super) fn coalesce(arguments: &[Term]) -> Result<Term> {
+    let (values, data_type) = unified(arguments)?;
+    Term::guarding(&values, data_type, |values, batch| choose(values.chunks(1), batch))
 }
 
 /// `arguments` are pairs of a condition and a value, and then the value for all other rows.

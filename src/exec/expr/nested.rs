@@ -16,7 +16,7 @@ use super::cast::{aligned, cast, cast_all, convert, unified};
 use super::compare::order;
 use super::term::{Term, conform, place, rows};
 use super::types::{self, canonical, element, list_of};
-use super::{exact, text, unsupported};
+use super::{exact, logic, text, unsupported};
 use crate::{Error, Result};
 
 pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
@@ -55,11 +55,14 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
         }
         ("contains" | "has", [value]) => {
             search::<BooleanArray, _>(first, &own, value, Boolean, |search, list, value| {
-                search.is_valid(value).then(|| search.find(list, value).is_some())
+                (search.is_valid(value) || list.is_empty())
+                    .then(|| search.find(list, value).is_some())
             })?
         }
         ("= ANY", [value]) => {
-            search::<BooleanArray, _>(first, &own, value, Boolean, |search, list, value| {
+            // A list that is NULL counts as empty.
+            let first = logic::coalesce(&[first.clone(), list(&[])?])?;
+            search::<BooleanArray, _>(&first, &own, value, Boolean, |search, list, value| {
                 let is_found = search.is_valid(value) && search.find(list.clone(), value).is_some();
                 let is_known = || list.clone().all(|at| search.is_valid(value) && search.has(at));
                 (is_found || is_known()).then_some(is_found)

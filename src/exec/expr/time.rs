@@ -90,7 +90,7 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
                 return call(&part, std::slice::from_ref(time));
             }
             let refused = || unsupported(format!("the {part} of {}", types::name(&time.data_type)));
-            part_of(&part, time)?.ok_or_else(refused)?
+            part_of(&part, time, time)?.ok_or_else(refused)?
         }
         ("epoch", [time]) if has_epoch(time) => {
             let micros = of_nanos(time, Int64, |nanos| Some(nanos.div_euclid(1000)))?;
@@ -145,7 +145,7 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
         (_, [value]) => {
             match name.strip_prefix("to_").filter(|it| it.ends_with('s')).and_then(Unit::named) {
                 Some(unit) if value.is_whole() => interval(value, unit)?,
-                _ => return part_of(name, value),
+                _ => return part_of(name, &in_micros(value)?, value),
             }
         }
         _ => return Ok(None),
@@ -186,12 +186,23 @@ fn floored(
 ) -> Result<Term> {
     let zone = if let Timestamp(_, zone) = &time.data_type { zone.clone() } else { None };
     let to = Timestamp(TimeUnit::Microsecond, zone);
-    of_nanos(time, to, move |nanos| Some(start(nanos)?.div_euclid(1000)))
+    of_nanos(&in_micros(time)?, to, move |nanos| Some(start(nanos)?.div_euclid(1000)))
 }
 
-fn part_of(part: &str, time: &Term) -> Result<Option<Term>> {
+/// DuckDB rounds nanoseconds away before most of its functions see a timestamp.
+fn in_micros(time: &Term) -> Result<Term> {
+    match &time.data_type {
+        Timestamp(TimeUnit::Nanosecond, zone) => {
+            cast(time, &Timestamp(TimeUnit::Microsecond, zone.clone()))
+        }
+        _ => Ok(time.clone()),
+    }
+}
+
+/// A part of the calendar, taken from `date`, or of the clock, taken from `time`.
+fn part_of(part: &str, date: &Term, time: &Term) -> Result<Option<Term>> {
     let of_date = |part: fn(NaiveDateTime) -> i32| match time.is(is_instant) {
-        true => of_nanos(time, Int64, move |nanos| Some(part(moment(nanos)?).into())).map(Some),
+        true => of_nanos(date, Int64, move |nanos| Some(part(moment(nanos)?).into())).map(Some),
         false => Ok(None),
     };
     let of_clock = |seconds: i128, tick: i128| match time.is(is_instant)
@@ -230,7 +241,8 @@ fn difference(unit: Unit, from: &Term, to: &Term) -> Result<Term> {
         Length::Nanos(length) => Some(nanos.div_euclid(length)),
         Length::Months(length) => Some(months(nanos)?.div_euclid(length).into()),
     };
-    let counts = [of_nanos(from, Int64, count)?, of_nanos(to, Int64, count)?];
+    let counts =
+        [of_nanos(&in_micros(from)?, Int64, count)?, of_nanos(&in_micros(to)?, Int64, count)?];
     let divisor = if unit == Unit::Week { 7 } else { 1 };
     exact::binary(&counts, Int64, move |from, to| Some((to - from) / divisor))
 }
