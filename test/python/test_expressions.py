@@ -197,7 +197,7 @@ def test_what_duckdb_lacks_has_lances_meaning(member):
         "array_max(list) = 3 AND NOT empty(list) AND array_ndims(vector) < 9": (
             "list[3] = 3 AND vector IS NOT NULL"
         ),
-        "initcap(kind) = 'Abc' AND to_char(day, '%Y') = '2025'": "kind = 'abc' AND year(day) = 2025",
+        "initcap(s) = 'Abc' OR to_char(day, '%Y') = '2025'": "s = 'abc' OR year(day) = 2025",
         "get_field(named_struct('a', i), 'a') = 1": "i = 1",
         "ts < now() AND random() < 2": "ts IS NOT NULL",
     }.items():
