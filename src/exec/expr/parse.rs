@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::fmt::Display;
 use std::ops::Range;
+use std::thread;
 
 use datafusion::sql::sqlparser::ast::{
     self, DateTimeField, Expr, Interval, ObjectName, TypedString, UnaryOperator,
@@ -18,8 +19,10 @@ use crate::{Error, Result};
 const MAX_BYTES: usize = 8 << 20;
 /// The parser builds a chain such as `a OR b OR c` without recursing, but dropping it recurses.
 const MAX_CHAIN: usize = 4000;
-/// How deep the parser recurses. Its frames are large.
 const MAX_NESTING: usize = 48;
+/// The parser takes up to 100 KB of stack for each level, so past this it gets a thread of its own.
+const CALLERS_NESTING: usize = 6;
+const STACK_BYTES: usize = 32 << 20;
 
 /// The operator that stands for these three words, which the parser gives too low a precedence.
 pub(super) const IS_DISTINCT_FROM: &str = "IS DISTINCT FROM";
@@ -40,17 +43,31 @@ pub(super) fn is_among(word: &str, words: &str) -> bool {
 }
 
 pub(super) fn parse(sql: &str) -> Result<Expr> {
-    let mut parser = parser(tokens(sql)?);
-    let expr = parser.parse_expr().map_err(refusal)?;
-    parser.expect_token(&Token::EOF).map_err(refusal)?;
-    Ok(expr)
+    parse_with(&tokens(sql)?, |parser| parser.parse_expr())
 }
 
-pub(super) fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
-    Parser::new(&DuckDb).with_recursion_limit(MAX_NESTING + 2).with_tokens_with_locations(tokens)
+/// What `read` makes of all of `tokens`.
+pub(super) fn parse_with<T: Send>(
+    tokens: &[TokenWithSpan],
+    read: impl Fn(&mut Parser) -> Result<T, ParserError> + Sync,
+) -> Result<T> {
+    let attempt = |levels| {
+        let parser = Parser::new(&DuckDb).with_recursion_limit(levels);
+        let mut parser = parser.with_tokens_with_locations(tokens.to_vec());
+        let parsed = read(&mut parser)?;
+        parser.expect_token(&Token::EOF).map(|_| parsed)
+    };
+    match attempt(CALLERS_NESTING) {
+        Err(ParserError::RecursionLimitExceeded) => thread::scope(|scope| {
+            let roomy = thread::Builder::new().stack_size(STACK_BYTES);
+            let parsed = roomy.spawn_scoped(scope, || attempt(MAX_NESTING + 2))?.join();
+            parsed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(refusal)
+        }),
+        parsed => parsed.map_err(refusal),
+    }
 }
 
-pub(super) fn refusal(error: ParserError) -> Error {
+fn refusal(error: ParserError) -> Error {
     match error {
         ParserError::RecursionLimitExceeded => {
             too_large(format!("{MAX_NESTING} levels of nesting"))

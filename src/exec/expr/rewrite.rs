@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::parse::{self, RESERVED, bytes, is_among, refusal};
+use super::parse::{self, RESERVED, bytes, is_among};
 use super::syntax::{BARE_FUNCTIONS, Syntax};
 use super::within;
 use crate::{Error, Result, ResultExt};
@@ -21,34 +21,39 @@ pub(crate) fn conjuncts(sql: &str) -> Result<Vec<String>> {
 }
 
 fn split(sql: &str, tokens: &[TokenWithSpan]) -> Result<Vec<String>> {
-    let text = |tokens: &[TokenWithSpan]| {
-        sql[bytes(tokens[0].span.union(&tokens[tokens.len() - 1].span))].to_string()
-    };
-    let (mut parser, mut parts) = (parse::parser(tokens.to_vec()), Vec::new());
-    loop {
-        let start = parser.index();
-        let expr = parser.parse_subexpr(parse::AND).map_err(refusal)?;
-        let part = &tokens[start..parser.index().min(tokens.len())];
-        let (mut inner, mut parentheses) = (&expr, 0);
-        while let Expr::Nested(nested) = inner {
-            (inner, parentheses) = (nested, parentheses + 1);
-        }
-        match inner {
-            Expr::BinaryOp { op: BinaryOperator::And, .. } => {
-                parts.extend(split(sql, &part[parentheses..part.len() - parentheses])?)
+    // The tokens of each part, and whether they are another conjunction.
+    let parts = parse::parse_with(tokens, |parser| {
+        let mut parts = Vec::new();
+        while parts.is_empty() || parser.parse_keyword(Keyword::AND) {
+            let start = parser.index();
+            let expr = parser.parse_subexpr(parse::AND)?;
+            let end = parser.index().min(tokens.len());
+            let (mut inner, mut parentheses) = (&expr, 0);
+            while let Expr::Nested(nested) = inner {
+                (inner, parentheses) = (nested, parentheses + 1);
             }
-            _ => parts.push(text(part)),
+            parts.push(match inner {
+                Expr::BinaryOp { op: BinaryOperator::And, .. } => {
+                    (&tokens[start + parentheses..end - parentheses], true)
+                }
+                _ => (&tokens[start..end], false),
+            });
         }
-        if !parser.parse_keyword(Keyword::AND) {
-            break;
+        if parser.parse_keyword(Keyword::OR) {
+            parser.parse_expr()?;
+            parts = vec![(tokens, false)];
+        }
+        Ok(parts)
+    })?;
+    let mut texts = Vec::new();
+    for (part, is_conjunction) in parts {
+        if is_conjunction {
+            texts.extend(split(sql, part)?);
+        } else {
+            texts.push(sql[bytes(part[0].span.union(&part[part.len() - 1].span))].to_string());
         }
     }
-    if parser.parse_keyword(Keyword::OR) {
-        parser.parse_expr().map_err(refusal)?;
-        parts = vec![text(tokens)];
-    }
-    parser.expect_token(&Token::EOF).map_err(refusal)?;
-    Ok(parts)
+    Ok(texts)
 }
 
 /// The expression and the name in `expression AS name`, or all of `text` if it gives no name.
