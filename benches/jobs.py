@@ -61,6 +61,7 @@ def build_group(workload: Workload, folder: Path) -> Job:
         relationships.append(
             f"CALL lance_group_add_view({group}, 'aligned', base => '{left}', include => {include})"
         )
+    relationships += operators.views(workload, group)
     return {"kind": "sql", "setup": setup, "query": ";\n".join(relationships) or "SELECT 0"}
 
 
@@ -80,6 +81,8 @@ def ours(workload: Workload, folder: Path) -> list[Job]:
         where = f" WHERE {_predicate(workload.only, 0, 'TIMESTAMP')}"
     elif workload.only:
         arguments.append(f"filter => {_text(_predicate(workload.only, 0, 'TIMESTAMP'))}")
+    if workload.own_rows:
+        arguments.append(f"rows => {_text(workload.left.path(folder, 'parquet'))}")
     setup = [f"LOAD {_text(extension)}", *(f"SET {setting}" for setting in workload.settings)]
     query = f"SELECT {', '.join(totals)} FROM lance_group_{function}({', '.join(arguments)})"
     return [{"kind": "sql", "setup": setup, "query": query + where}]

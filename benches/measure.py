@@ -63,15 +63,18 @@ def polars_query(job: Job) -> Query:
         return left.join_asof(right, on="timestamp", by="key", check_sortedness=False)
 
     def resample() -> list[Any]:
-        right = scan(job["rights"][0], margin=0).with_columns(pl.col("timestamp").cast(pl.Int64))
         time, step = pl.col("timestamp"), job["every"]
+        right, *others = (scan(it, 0).with_columns(time.cast(pl.Int64)) for it in job["rights"])
         ends = right.group_by("key").agg(
             first=(time.min() + step - 1) // step * step, last=time.max()
         )
         ticks = ends.select("key", timestamp=pl.int_ranges("first", pl.col("last") + 1, step))
-        totals = [pl.len(), pl.col(r"^v\d+$").cast(pl.Float64).sum()]
-        rows = joined(ticks.explode("timestamp"), right).select(totals)
-        return list(rows.collect(engine=job["engine"]).row(0))
+        rows = joined(ticks.explode("timestamp"), right)
+        for number, other in enumerate(others):
+            values = pl.col(r"^v\d+$").name.suffix(f"_{number}")
+            rows = joined(rows, other.select("key", "timestamp", values))
+        totals = [pl.len(), pl.col(r"^v[\d_]+$").cast(pl.Float64).sum()]
+        return list(rows.select(totals).collect(engine=job["engine"]).row(0))
 
     def window() -> list[Any]:
         """The rows at both ends of each window are joined, and running totals gathered there."""

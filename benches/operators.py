@@ -11,8 +11,12 @@ from .workloads import Workload
 
 def ours(workload: Workload, group: str) -> str:
     """The query on the quoted `group`."""
-    (right,) = workload.rights
+    right, *others = workload.rights
     values = [f"v{value}" for value in range(right.values)]
+    if workload.every and others:
+        values += [f"{it.name}_v{value}" for it in others for value in range(it.values)]
+        totals = ", ".join(f"sum({value})" for value in values)
+        return f"SELECT count(*), {totals} FROM lance_group_view({group}, 'on_grid')"
     if workload.every:
         totals = ", ".join(f"sum({value})" for value in values)
         return (
@@ -27,20 +31,38 @@ def ours(workload: Workload, group: str) -> str:
     )
 
 
-def duckdb(workload: Workload, left: str, right: str) -> str:
-    """The query on the quoted paths of two Parquet files."""
+def views(workload: Workload, group: str) -> list[str]:
+    """The calls that add the views over a grid to the quoted `group`, if the workload has one."""
+    if not workload.every or len(workload.rights) < 2:
+        return []
+    right, *others = (table.name for table in workload.rights)
+    return [
+        f"CALL lance_group_add_view({group}, 'grid', type => 'temporal_resample', "
+        f"base => '{right}', by => ['key'], every => '{workload.every}ns')",
+        f"CALL lance_group_add_view({group}, 'on_grid', base => 'grid', include => {others}, "
+        "by => ['key'])",
+    ]
+
+
+def duckdb(workload: Workload, *paths: str) -> str:
+    """The query on the quoted paths of Parquet files: the left's, then each right's."""
     values = [f"v{value}" for value in range(workload.rights[0].values)]
-    left, right = (
+    left, right, *others = (
         f"(SELECT * EXCLUDE (timestamp), epoch_ns(timestamp) AS t FROM read_parquet({path}))"
-        for path in (left, right)
+        for path in paths
     )
     if step := workload.every:
+        values, joins = [f"r.{value}" for value in values], ""
+        for table, rows in zip(workload.rights[1:], others, strict=True):
+            name = table.name
+            values += [f"{name}.v{value}" for value in range(table.values)]
+            joins += f" ASOF LEFT JOIN {rows} {name} ON l.key = {name}.key AND l.t >= {name}.t"
         return f"""
             WITH ends AS (SELECT key, min(t) AS first, max(t) AS last FROM {right} GROUP BY key),
             ticks AS (SELECT key, unnest(generate_series(
                 (first + {step - 1}) // {step} * {step}, last, {step})) AS t FROM ends)
             SELECT count(*), {", ".join(f"sum({value})" for value in values)}
-            FROM ticks l ASOF LEFT JOIN {right} r ON l.key = r.key AND l.t >= r.t"""
+            FROM ticks l ASOF LEFT JOIN {right} r ON l.key = r.key AND l.t >= r.t{joins}"""
     running = ", ".join(f"sum({value}) OVER so_far AS {value}" for value in values)
     totals = ", ".join(f"sum(floor(b.{value} - coalesce(a.{value}, 0)))" for value in values)
     return f"""

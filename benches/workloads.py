@@ -51,8 +51,11 @@ class Workload:
     select_payload: bool = True
     # Instead of a match: how far back each left row's window reaches.
     window: int | None = None
-    # Instead of a join: the step at which the right table is resampled.
+    # In place of `left`: the step at which the first right table is resampled. Any others are
+    # joined to its ticks, without a tolerance.
     every: int | None = None
+    # Whether `left` is given to the query as a Parquet file, in place of the member.
+    own_rows: bool = False
     # DuckDB settings for our engine.
     settings: tuple[str, ...] = ()
     # Whether the other engines are timed too. Our answer is checked either way.
@@ -82,6 +85,16 @@ _SLICE = replace(
     only=Slice(tables.key_name(42), START + 500 * SECOND, START + 510 * SECOND),
     targets=(Target("seconds", 1 / 20, "robot"), Target("read_bytes", 0.02, "robot")),
 )
+
+_LABELS = replace(
+    _ROBOT,
+    name="labels",
+    shape="100,000 of robot's left rows x 20M",
+    left=Table("labels", tables.sample(_CAMERA, 100_000), values=1),
+    targets=(),
+    peers=False,
+)
+_SENSORS = tuple(Table(f"sensor{n}", tables.recordings(100, hertz=50), values=2) for n in range(8))
 
 _IMAGES = Table(
     "images",
@@ -138,7 +151,7 @@ _ALL = [
         "eight",
         "3M x eight members of 5M",
         _CAMERA,
-        tuple(Table(f"sensor{n}", tables.recordings(100, hertz=50), values=2) for n in range(8)),
+        _SENSORS,
         tolerance=20 * MILLISECOND,
     ),
     replace(
@@ -149,6 +162,21 @@ _ALL = [
     ),
     replace(_ROBOT, name="window-5s", shape="robot, count and 6 sums over 5 s", window=5 * SECOND),
     replace(_ROBOT, name="resample", shape="robot's 20M rows to 10M ticks", every=10 * MILLISECOND),
+    replace(
+        _ROBOT,
+        name="ten-hertz",
+        shape="robot at 10 Hz with three members: 20M, 5M and 5M rows to 1M",
+        rights=(*_ROBOT.rights, *_SENSORS[:2]),
+        every=100 * MILLISECOND,
+    ),
+    _LABELS,
+    replace(
+        _LABELS,
+        name="own-rows",
+        shape="labels, given as a Parquet file",
+        own_rows=True,
+        targets=(Target("seconds", 1.5, "labels"),),
+    ),
     _BLOBS,
     replace(
         _BLOBS,

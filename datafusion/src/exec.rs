@@ -1,7 +1,8 @@
-//! The leaf of a physical plan. Its partitions are cursors of one execution, and share its work.
+//! The leaf of a physical plan. Each partition is a fixed part of the rows, in order, so it gives
+//! the same ones whichever others are run, and however often.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -19,8 +20,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::{TryStreamExt, stream};
-use lance_group::{Cursor, Execution, Plan, Resources};
-use tokio::sync::OnceCell;
+use lance_group::{Cursor, Plan, Resources};
 
 use crate::external;
 
@@ -37,20 +37,6 @@ pub struct GroupExec {
     threads: usize,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    run: Mutex<Run>,
-}
-
-/// The execution that is being handed out. A partition that is asked for again starts another.
-#[derive(Default)]
-struct Run {
-    execution: Arc<OnceCell<Execution>>,
-    started: Vec<usize>,
-}
-
-impl fmt::Debug for Run {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").field("started", &self.started).finish_non_exhaustive()
-    }
 }
 
 impl GroupExec {
@@ -69,25 +55,12 @@ impl GroupExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         ));
-        let (metrics, run) = Default::default();
-        Ok(Self { plan, projection, filters, limit, threads, properties, metrics, run })
+        let metrics = ExecutionPlanMetricsSet::new();
+        Ok(Self { plan, projection, filters, limit, threads, properties, metrics })
     }
 
     fn partitions(&self) -> usize {
         self.properties.partitioning.partition_count()
-    }
-
-    fn execution_for(&self, partition: usize) -> Arc<OnceCell<Execution>> {
-        let mut run = self.run.lock().unwrap_or_else(PoisonError::into_inner);
-        if run.started.contains(&partition) {
-            *run = Run::default();
-        }
-        run.started.push(partition);
-        let execution = run.execution.clone();
-        if run.started.len() == self.partitions() {
-            *run = Run::default();
-        }
-        execution
     }
 }
 
@@ -129,15 +102,22 @@ impl ExecutionPlan for GroupExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let mut resources = Resources { threads: self.threads, ..Resources::default() };
+        let mut limit = Resources::default().memory_limit;
         if let MemoryLimit::Finite(bytes) = context.memory_pool().memory_limit() {
-            resources.memory_limit = bytes as u64;
+            limit = bytes as u64;
         }
-        let (execution, plan, projection) =
-            (self.execution_for(partition), self.plan.clone(), self.projection.clone());
+        let parts = self.partitions();
+        let resources = Resources {
+            threads: (self.threads / parts).max(1),
+            memory_limit: limit / parts as u64,
+        };
+        let plan = match parts {
+            1 => self.plan.clone(),
+            _ => self.plan.within(self.plan.split(parts).get(partition).map_or(&[], Vec::as_slice)),
+        };
+        let projection = self.projection.clone();
         let batches = stream::once(async move {
-            let cursor =
-                execution.get_or_try_init(|| plan.execute(&projection, resources)).await?.cursor();
+            let cursor = plan.execute(&projection, resources).await?.cursor();
             lance_group::Result::<_>::Ok(stream::try_unfold(cursor, advance))
         });
         let batches =

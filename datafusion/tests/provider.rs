@@ -17,6 +17,10 @@ use tempfile::TempDir;
 type Rows = Vec<Vec<Option<String>>>;
 
 fn text(value: &Value) -> Option<String> {
+    if let Some(items) = value.as_array() {
+        let items: Vec<_> = items.iter().map(|item| text(item).unwrap_or_default()).collect();
+        return Some(format!("[{}]", items.join(", ")));
+    }
     (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_string))
 }
 
@@ -36,6 +40,7 @@ fn member(data: &Value) -> RecordBatch {
             }
             "int64" => parsed(DataType::Int64),
             "uint64" => parsed(DataType::UInt64),
+            "bool" => parsed(DataType::Boolean),
             "double" => parsed(DataType::Float64),
             _ => parsed(DataType::Utf8),
         };
@@ -131,7 +136,7 @@ fn the_acceptance_cases_pass_through_rust_and_datafusion() {
             assert_eq!(rows(&batches), expected, "Rust: {}", case["name"]);
 
             let (columns, filter) = (columns.join(", "), filter.unwrap_or("true"));
-            let sql = format!("SELECT {columns} FROM run.{view} WHERE {filter} ORDER BY frame");
+            let sql = format!("SELECT {columns} FROM run.{view} WHERE {filter} ORDER BY 1");
             assert_eq!(query(&context, &sql).await, expected, "DataFusion: {}", case["name"]);
         }
     });
@@ -193,6 +198,13 @@ fn projections_filters_and_limits_reach_the_plan() {
         for _ in 0..2 {
             let batches = collect(plan.clone(), context.task_ctx()).await.unwrap();
             assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 150_000);
+        }
+        // A partition gives its own rows, also when it is run alone, twice or out of turn.
+        for partition in [2, 2, 0] {
+            let batches = plan.execute(partition, context.task_ctx()).unwrap();
+            let batches = datafusion::physical_plan::common::collect(batches).await.unwrap();
+            let own = (50_000 * partition..).take(50_000).map(|n| row(&[&n.to_string()]));
+            assert!(rows(&batches).into_iter().eq(own), "partition {partition}");
         }
         let tables = "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = 'run' ORDER BY 1";
         let expected = [

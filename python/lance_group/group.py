@@ -153,9 +153,20 @@ class Group(Changes):
         """A member's rows at its pin."""
         return self._rows("scan", member=member, filter=filter)
 
-    def view(self, view: str, *, filter: str | None = None) -> Rows:
-        """A stored view's rows."""
-        return self._rows("view", view=view, filter=filter)
+    def view(
+        self,
+        view: str,
+        *,
+        filter: str | None = None,
+        result_filter: str | None = None,
+        rows: object = None,
+    ) -> Rows:
+        """A stored view's rows. `rows`, such as a DataFrame or a file, stand in for its base."""
+        return self._rows("view", view=view, filter=filter, result_filter=result_filter, rows=rows)
+
+    def explain(self, view: str, *, measure: bool = False, **options: Option) -> pa.Table:
+        """One row per step of reading a view. With `measure` it is read, and each step timed."""
+        return self._listing("explain", view=view, measure=measure, **options)
 
     def align(
         self,

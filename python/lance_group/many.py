@@ -20,13 +20,15 @@ class Groups:
     def __init__(self, session: Session, arguments: dict[str, object]) -> None:
         self._session, self._arguments = session, arguments
 
-    def scan(self, member: str, *, filter: str | None = None) -> Rows:
-        """A member's rows in each group."""
-        return Rows(self._session, "scan", self._arguments | {"member": member, "filter": filter})
+    def scan(self, member: str, *, filter: str | None = None, **options: Option) -> Rows:
+        """A member's rows in each group. `missing` and `types` settle how groups differ."""
+        arguments = {"member": member, "filter": filter, **options}
+        return Rows(self._session, "scan", self._arguments | arguments)
 
-    def view(self, view: str, *, filter: str | None = None) -> Rows:
+    def view(self, view: str, *, filter: str | None = None, **options: Option) -> Rows:
         """A view's rows in each group."""
-        return Rows(self._session, "view", self._arguments | {"view": view, "filter": filter})
+        arguments = {"view": view, "filter": filter, **options}
+        return Rows(self._session, "view", self._arguments | arguments)
 
     def members(self) -> pa.Table:
         """One row per member of each group."""

@@ -89,9 +89,7 @@ class Rows:
 
     def count_rows(self) -> int:
         """The number of rows. With a filter or an inner join, the first call runs those."""
-        if self._table.groups() is None:
-            return self._table.count()
-        return sum(len(pa.record_batch(batch)) for batch in self._table.batches([], None))
+        return self._table.count()
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in the base member's order."""
@@ -150,11 +148,8 @@ class Rows:
         wanted, total = [operator.index(index) for index in indices], self._table.count()
         if outside := [index for index in wanted if not -total <= index < total]:
             raise IndexError(f"row {outside[0]} is out of range; there are {total} rows")
-        wanted = [index % total for index in wanted]
-        places = {row: place for place, row in enumerate(sorted(set(wanted)))}
-        batches = self._table.at(list(places)).batches(self._projection, None)
-        found = pa.Table.from_batches(map(pa.record_batch, batches), self.schema)
-        return found.take(pa.array([places[row] for row in wanted], pa.int64()))
+        batches = self._table.take([index % total for index in wanted], self._projection)
+        return pa.Table.from_batches(map(pa.record_batch, batches), self.schema)
 
     def samples(
         self,

@@ -8,8 +8,8 @@ use lance_group_functions::{Call, FUNCTIONS, Host, ROWS, Settings};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
+use crate::capsule;
 use crate::wait::exception;
-use crate::{align, capsule};
 
 const PREFIX: &str = "lance_group_";
 
@@ -71,8 +71,7 @@ fn host(settings: &Named) -> Result<Host> {
 /// A call of `lance_group_<name>`. The argument `snapshots` holds it to the commits that an
 /// earlier call has read.
 pub fn call(name: &str, mut arguments: Named, settings: &Named) -> Result<Call> {
-    let functions =
-        || FUNCTIONS.iter().copied().chain([&lance_group_duckdb::ATTACH, &align::FUNCTION]);
+    let functions = || FUNCTIONS.iter().copied().chain([&lance_group_duckdb::ATTACH]);
     let function = functions().find(|function| function.name.strip_prefix(PREFIX) == Some(name));
     let function = function.ok_or_else(|| {
         let names = functions().map(|function| function.name.trim_start_matches(PREFIX));

@@ -5,7 +5,6 @@
 
 #![deny(unsafe_code)]
 
-mod align;
 mod arguments;
 mod batches;
 #[allow(unsafe_code)]

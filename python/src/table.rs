@@ -1,18 +1,17 @@
 //! A bound call: its columns, its parts, and ways to read it.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use lance_group::options::Value;
-use lance_group::{Error, Plan, Resources, Result, Snapshots, Tally};
+use lance_group::{Error, Plan, Resources, Snapshots, Tally};
 use lance_group_functions as functions;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tokio::sync::OnceCell;
 
 use crate::arguments::{self, Named};
 use crate::batches::{Batches, Request, Run, Stream};
-use crate::capsule::{self, Capsule};
+use crate::capsule::{self, Batch, Capsule};
 use crate::commit::{Place, place};
 use crate::conditions::condition;
 use crate::wait::{exception, finish};
@@ -23,31 +22,6 @@ pub struct Table {
     resources: Resources,
     written: Tally,
     snapshots: Snapshots,
-    index: Arc<OnceCell<Index>>,
-}
-
-/// Where in the base each row stems from.
-struct Index {
-    positions: Vec<Range<u64>>,
-    /// For each range, how many rows there are up to its end.
-    ends: Vec<u64>,
-}
-
-impl Index {
-    async fn of(plan: &Plan, resources: Resources) -> Result<Self> {
-        let positions = plan.positions(resources).await?;
-        let ends = positions.iter().scan(0, |rows, range| {
-            *rows += range.end - range.start;
-            Some(*rows)
-        });
-        Ok(Self { ends: ends.collect(), positions })
-    }
-
-    fn position(&self, row: u64) -> Option<Range<u64>> {
-        let at = self.ends.partition_point(|end| *end <= row);
-        let position = self.positions.get(at)?.end - (self.ends[at] - row);
-        Some(position..position + 1)
-    }
 }
 
 #[pymethods]
@@ -64,7 +38,7 @@ impl Table {
         let (resources, written) = (call.host.resources, call.host.written.clone());
         let snapshots = call.host.snapshots.clone();
         let table = finish(py, None, call.bind())?;
-        Ok(Self { table, resources, written, snapshots, index: Arc::default() })
+        Ok(Self { table, resources, written, snapshots })
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
@@ -76,12 +50,11 @@ impl Table {
     }
 
     fn describe(&self) -> Option<String> {
-        self.plan().ok().map(Plan::describe)
+        self.plan().ok().filter(|_| self.groups().is_none()).map(Plan::describe)
     }
 
     fn groups(&self) -> Option<Vec<(&str, &str, u64)>> {
-        let functions::Table::Union(plan) = &self.table else { return None };
-        Some(plan.groups().collect())
+        Some(self.plan().ok()?.groups().collect::<Vec<_>>()).filter(|groups| !groups.is_empty())
     }
 
     fn snapshots(&self) -> PyResult<String> {
@@ -105,18 +78,9 @@ impl Table {
         tick: Option<Py<PyAny>>,
     ) -> PyResult<Place> {
         let mode = Value::from(mode).parse("mode").map_err(exception)?;
-        let (table, resources) = (self.table.clone(), self.resources);
+        let (plan, resources) = (self.plan()?.clone(), self.resources);
         finish(py, tick, async move {
-            let dataset = match table {
-                functions::Table::Plan(it) => {
-                    it.write_lance(&uri, mode, &projection, resources).await
-                }
-                functions::Table::Union(it) => {
-                    it.write_lance(&uri, mode, &projection, resources).await
-                }
-                _ => Err(Error::Internal("a listing is not written".into())),
-            }?;
-            Ok(place(&dataset))
+            Ok(place(&plan.write_lance(&uri, mode, &projection, resources).await?))
         })
     }
 
@@ -143,50 +107,37 @@ impl Table {
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
-        Ok(self.index(py)?.ends.last().copied().unwrap_or(0))
+        let (plan, resources) = (self.plan()?.clone(), self.resources);
+        match plan.row_count() {
+            Some(rows) => Ok(rows),
+            None => finish(py, None, async move { plan.count(resources).await }),
+        }
     }
 
-    fn at(&self, py: Python<'_>, rows: Vec<u64>) -> PyResult<Self> {
-        let index = self.index(py)?;
-        let positions: Vec<_> = rows.into_iter().filter_map(|row| index.position(row)).collect();
-        Ok(self.with(self.plan()?.within(&positions)))
+    fn take(&self, py: Python<'_>, rows: Vec<u64>, projection: Vec<usize>) -> PyResult<Vec<Batch>> {
+        let (plan, resources) = (self.plan()?.clone(), self.resources);
+        let taken =
+            finish(py, None, async move { plan.take(&rows, &projection, resources).await })?;
+        Ok(taken.into_iter().map(Batch).collect())
     }
 }
 
 impl Table {
     fn plan(&self) -> PyResult<&Plan> {
-        let functions::Table::Plan(plan) = &self.table else {
-            let problem = "cannot be picked by number";
-            return Err(exception(Error::invalid(
-                "rows of many groups",
-                problem,
-                "open one group",
-            )));
-        };
-        Ok(plan)
+        match &self.table {
+            functions::Table::Plan(plan) => Ok(plan),
+            _ => Err(exception(Error::Internal("a listing has no plan".into()))),
+        }
     }
 
     fn with(&self, plan: Plan) -> Self {
         let (resources, written) = (self.resources, self.written.clone());
         let (table, snapshots) = (functions::Table::Plan(plan), self.snapshots.clone());
-        Self { table, resources, written, snapshots, index: Arc::default() }
+        Self { table, resources, written, snapshots }
     }
 
     fn run(&self, projection: Vec<usize>) -> PyResult<Run> {
         let (table, resources) = (self.table.clone(), self.resources);
         Run::new(Request { table, projection, resources }).map_err(exception)
-    }
-
-    fn index(&self, py: Python<'_>) -> PyResult<&Index> {
-        loop {
-            if let Some(index) = self.index.get() {
-                return Ok(index);
-            }
-            let (plan, cell, resources) =
-                (self.plan()?.clone(), self.index.clone(), self.resources);
-            let fill =
-                async move { cell.get_or_try_init(|| Index::of(&plan, resources)).await.map(drop) };
-            finish(py, None, fill)?;
-        }
     }
 }

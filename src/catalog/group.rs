@@ -191,6 +191,18 @@ impl LanceGroup {
         }
     }
 
+    /// The member or view called `name`.
+    pub(crate) fn source(&self, name: &str) -> Result<&Entry> {
+        let entry = self.manifest().get(name);
+        let source = entry.filter(|entry| matches!(entry, Entry::Member(_) | Entry::View(_)));
+        source.ok_or_else(|| self.missing("member", name))
+    }
+
+    /// Everything that this version pins: its members, and the stored copies of its views.
+    pub(crate) fn pins(&self) -> impl Iterator<Item = Member> {
+        self.manifest().entries().filter_map(Entry::pin)
+    }
+
     /// A member's dataset at its pin. It is an error if that version is gone or was replaced.
     pub async fn dataset(&self, member: &str) -> Result<Arc<Dataset>> {
         self.pinned(self.member(member)?).await

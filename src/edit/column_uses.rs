@@ -1,120 +1,234 @@
-//! The places in a relationship or view that name a member's column.
+//! The places in a relationship or view that name a member's column, directly or through views.
+//!
+//! Names are traced without any schema, since an old pin may be gone. A name such as `imu_ax` thus
+//! counts for each column that it could be, and those that do not exist come to nothing.
 
-use crate::base::options::JoinOptions;
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use crate::base::options::{JoinOptions, Value, WindowOptions};
+use crate::exec::expr::{column_paths, quoted, rename_columns, select_item};
 use crate::model::entry::Entry;
-use crate::{Relationship, View};
+use crate::plan::route::{Link, Route};
+use crate::{LanceGroup, Relationship, View};
 
-#[derive(Clone, Copy)]
-pub(super) enum Slot {
-    LeftKey(usize),
-    RightKey(usize),
-    LeftTime,
-    RightTime,
-    /// The time column of a resampling.
-    Time,
-    Aggregate(usize),
-    /// An item of `quaternions`, or one of the names between its commas.
-    Quaternion(usize, Option<usize>),
-}
-
+/// A member's column or nested field.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct ColumnUse {
     pub member: String,
-    pub slot: Slot,
     pub name: String,
 }
 
-/// The columns that an entry's own options name. A name with commas counts whole and in parts.
-pub(super) fn column_uses(entry: &Entry) -> Vec<ColumnUse> {
-    let (options, left, rights, has_times) = match entry {
-        Entry::Relationship(it) if it.is_understood() => {
-            let has_times = it.kind == Relationship::TEMPORAL_ASOF;
-            (&it.options, &it.left, std::slice::from_ref(&it.right), has_times)
+/// The columns that the options of `entry` name in `group`.
+pub(super) fn column_uses(entry: &Entry, group: &LanceGroup) -> Vec<ColumnUse> {
+    if !matches!(entry, Entry::Relationship(_) | Entry::View(_)) {
+        return Vec::new();
+    }
+    let uses = RefCell::new(Vec::new());
+    let note = |found: ColumnUse| {
+        let mut uses = uses.borrow_mut();
+        if !uses.contains(&found) {
+            uses.push(found);
         }
-        Entry::View(it) if it.is_understood() => (&it.options, &it.base, &*it.include, false),
-        _ => return Vec::new(),
+        None
     };
-    let mut uses = Vec::new();
-    let mut add = |member: &str, slot, name: &str| {
-        uses.push(ColumnUse { member: member.to_string(), slot, name: name.to_string() });
-    };
-    for (at, key) in options.left_keys().iter().enumerate() {
-        add(left, Slot::LeftKey(at), key);
-    }
-    if has_times || options.left_time.is_some() {
-        add(left, Slot::LeftTime, options.left_time_column());
-    }
-    for right in rights {
-        for (at, key) in options.right_keys().iter().enumerate() {
-            add(right, Slot::RightKey(at), key);
-        }
-        if has_times || options.right_time.is_some() {
-            add(right, Slot::RightTime, options.right_time_column());
-        }
-    }
-
-    // The members whose values are computed with.
-    let (mut sampled, mut aggregates) = (rights, &[][..]);
-    if let Entry::View(view) = entry {
-        aggregates = view.window.aggregates.as_deref().unwrap_or_default();
-        if view.kind == View::TEMPORAL_RESAMPLE {
-            let time = view.resample.time.as_deref().unwrap_or(options.left_time_column());
-            add(left, Slot::Time, time);
-            sampled = std::slice::from_ref(left);
-        }
-    }
-    for member in sampled {
-        for (at, aggregate) in aggregates.iter().enumerate() {
-            aggregate.column.iter().for_each(|name| add(member, Slot::Aggregate(at), name));
-        }
-        for (at, names) in options.quaternions.iter().flatten().enumerate() {
-            add(member, Slot::Quaternion(at, None), names);
-            for (part, name) in names.split(',').enumerate().filter(|_| names.contains(',')) {
-                add(member, Slot::Quaternion(at, Some(part)), name.trim());
-            }
-        }
-    }
-    uses
+    Names { group, new_name: &note }.in_entry(&mut entry.clone());
+    uses.into_inner()
 }
 
-impl Slot {
-    /// Puts `name` in this place of `entry`, which [`column_uses`] found there.
-    pub fn rename(self, entry: &mut Entry, name: String) {
-        match (self, entry) {
-            (Self::Time, Entry::View(view)) => view.resample.time = Some(name),
-            (Self::Aggregate(at), Entry::View(view)) => {
-                if let Some(aggregates) = &mut view.window.aggregates {
-                    aggregates[at].column = Some(name);
+/// Gives the columns that `entry` names in `group` their new names, all at once.
+pub(super) fn rename(entry: &mut Entry, group: &LanceGroup, renamed: &HashMap<ColumnUse, String>) {
+    if !renamed.is_empty() {
+        Names { group, new_name: &|found| renamed.get(&found).cloned() }.in_entry(entry);
+    }
+}
+
+/// Goes through every name, and replaces those that have a new one.
+struct Names<'a> {
+    group: &'a LanceGroup,
+    new_name: &'a dyn Fn(ColumnUse) -> Option<String>,
+}
+
+/// Gives the new name of a column, if it has one.
+type Scope<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Names<'_> {
+    fn in_entry(&self, entry: &mut Entry) {
+        let is_sound = |route: &Route| route.views_under(self.group).is_ok();
+        match entry {
+            Entry::Relationship(it)
+                if it.is_understood()
+                    && is_sound(&Route::of(&it.left))
+                    && is_sound(&Route::of(&it.right)) =>
+            {
+                let has_times = it.kind == Relationship::TEMPORAL_ASOF;
+                self.in_options(&mut it.options, &it.left, &[&it.right], has_times);
+            }
+            Entry::View(view) if view.is_understood() => {
+                if let Some(route) = Route::view(self.group, view).ok().filter(is_sound) {
+                    self.in_view(view, &route);
                 }
             }
-            (_, Entry::View(view)) => self.rename_option(&mut view.options, name),
-            (_, Entry::Relationship(it)) => self.rename_option(&mut it.options, name),
             _ => {}
         }
     }
 
-    fn rename_option(self, options: &mut JoinOptions, name: String) {
-        let (mut left, mut right) = (options.left_keys().to_vec(), options.right_keys().to_vec());
-        match self {
-            Self::Time | Self::Aggregate(_) => return,
-            Self::LeftTime => return options.left_time = Some(name),
-            Self::RightTime => return options.right_time = Some(name),
-            Self::Quaternion(at, part) => {
-                if let Some(all) = &mut options.quaternions {
-                    let mut parts: Vec<_> = all[at].split(',').collect();
-                    match part {
-                        Some(part) => parts[part] = &name,
-                        None => parts = vec![&name],
-                    }
-                    all[at] = parts.join(",");
-                }
-                return;
-            }
-            Self::LeftKey(at) => left[at] = name,
-            Self::RightKey(at) => right[at] = name,
+    fn in_view(&self, view: &mut View, route: &Route) {
+        let (base, joined) =
+            (|it: &str| self.of(&route.base, it), |it: &str| self.joined(route, it));
+        view.filter.iter_mut().for_each(|sql| in_expression(sql, &base));
+        view.result_filter.iter_mut().for_each(|sql| in_expression(sql, &joined));
+        view.columns.iter_mut().for_each(|item| in_item(item, &joined));
+        let rights: Vec<&str> =
+            route.links.iter().map(|it| it.relationship.right.as_str()).collect();
+        if let Some(right) = rights.first() {
+            in_window(&mut view.window, &|name| self.of(right, name));
         }
-        options.right_by = (right != left).then_some(right);
-        if options.by.is_some() {
-            options.by = Some(left);
+
+        if route.resample.is_some() {
+            let time = view.resample.time.as_deref().unwrap_or(view.options.left_time_column());
+            view.resample.time = base(time).or(view.resample.time.take());
+            self.in_options(&mut view.options, &route.base, &[&route.base], false);
+        } else if view.joins.is_empty()
+            && route.links.iter().all(|it| !it.relationship.name.is_empty())
+        {
+            self.in_options(&mut view.options, &route.base, &rights, false);
+        } else {
+            route.links.iter().for_each(|link| self.in_join(view, link));
         }
     }
+
+    /// A new name goes into the join's own entry, since the view's options serve other joins too.
+    fn in_join(&self, view: &mut View, link: &Link) {
+        let Relationship { name, kind, left, right, options, .. } = &link.relationship;
+        let mut entry = view.joins.get(&link.name).cloned().unwrap_or_default();
+        let (unchanged, mut before) = (entry.clone(), view.options.overridden_by(&entry.options));
+        if before.by.is_some() {
+            before.right_by = Some(options.right_keys().to_vec());
+        }
+        let mut after = before.clone();
+        let has_times = name.is_empty() && kind == Relationship::TEMPORAL_ASOF;
+        self.in_options(&mut after, left, &[right], has_times);
+        if (after.left_keys(), after.right_keys()) != (before.left_keys(), before.right_keys()) {
+            entry.options.by.clone_from(&after.by);
+            entry.options.right_by.clone_from(&after.right_by);
+        }
+        let old: Vec<(&str, Value)> = before.values();
+        for (option, value) in after.values().into_iter().filter(|option| !old.contains(option)) {
+            // A value that options gave is one that they take.
+            _ = entry.options.set(option, &value);
+        }
+        let scope = |name: &str| self.of(right, name);
+        entry.columns.iter_mut().flatten().for_each(|item| in_item(item, &scope));
+        in_window(&mut entry.window, &scope);
+        if entry != unchanged {
+            view.joins.insert(link.name.clone(), entry);
+        }
+    }
+
+    /// If the join `has_times`, its time columns count even where they are left at the default.
+    fn in_options(&self, options: &mut JoinOptions, left: &str, rights: &[&str], has_times: bool) {
+        let left = |name: &str| self.of(left, name);
+        let right = |name: &str| rights.iter().filter_map(|right| self.of(right, name)).next_back();
+        let each = |names: &[String], scope: Scope| -> Vec<String> {
+            names.iter().map(|name| scope(name).unwrap_or_else(|| name.clone())).collect()
+        };
+        let keys = (each(options.left_keys(), &left), each(options.right_keys(), &right));
+        if (&keys.0[..], &keys.1[..]) != (options.left_keys(), options.right_keys()) {
+            options.right_by = (keys.1 != keys.0).then_some(keys.1);
+            options.by = options.by.take().map(|_| keys.0);
+        }
+        if has_times || options.left_time.is_some() {
+            options.left_time = left(options.left_time_column()).or(options.left_time.take());
+        }
+        if has_times || options.right_time.is_some() {
+            options.right_time = right(options.right_time_column()).or(options.right_time.take());
+        }
+        // A name with commas counts whole and in parts.
+        for names in options.quaternions.iter_mut().flatten() {
+            let parts =
+                names.split(',').map(|part| right(part.trim()).unwrap_or_else(|| part.into()));
+            *names = right(names).unwrap_or_else(|| parts.collect::<Vec<_>>().join(","));
+        }
+        options.right_filter.iter_mut().for_each(|sql| in_expression(sql, &right));
+    }
+
+    /// The new name of the column `name` of the member or view `source`.
+    fn of(&self, source: &str, name: &str) -> Option<String> {
+        let Ok(view) = self.group.view(source) else {
+            return (self.new_name)(ColumnUse { member: source.into(), name: name.into() });
+        };
+        let route = Route::view(self.group, view).ok()?;
+        (route.columns.is_empty() || lists(&route.columns, name))
+            .then(|| self.joined(&route, name))?
+    }
+
+    /// The new name of the column `name` of `route`, after its joins.
+    fn joined(&self, route: &Route, name: &str) -> Option<String> {
+        let in_link = |link: &Link| {
+            let (prefix, Relationship { right, options, .. }) = (link.prefix(), &link.relationship);
+            if let Some(window) = &link.window {
+                let mut named = window.aggregates.iter().flatten().filter(|it| it.alias.is_none());
+                let mut aggregate = named.find(|it| it.name(&prefix) == name)?.clone();
+                aggregate.column = Some(self.of(right, aggregate.column.as_ref()?)?);
+                return Some(aggregate.name(&prefix));
+            }
+            let own = strip(name, &prefix)?;
+            let is_given = match &link.columns {
+                Some(items) => lists(items, own),
+                None => !lists(options.right_keys(), own),
+            };
+            is_given.then(|| self.of(right, own))?.map(|new| prefix + &new)
+        };
+        self.of(&route.base, name).or_else(|| route.links.iter().find_map(in_link))
+    }
+}
+
+fn in_expression(sql: &mut String, scope: Scope) {
+    let new_path =
+        |path: &[String]| Some(scope(&path.join("."))?.split('.').map(String::from).collect());
+    // Validation says what is wrong with an expression that cannot be parsed.
+    if let Ok(renamed) = rename_columns(sql, &new_path) {
+        *sql = renamed;
+    }
+}
+
+/// An item of `columns`. One with `AS` keeps the name that it gives.
+fn in_item(item: &mut String, scope: Scope) {
+    if let Some(new) = scope(item) {
+        *item = new;
+    } else if let Ok((before, alias)) = select_item(item) {
+        let mut sql = before.clone();
+        in_expression(&mut sql, scope);
+        if sql != before {
+            *item =
+                alias.map_or_else(|| sql.clone(), |alias| format!("{sql} AS {}", quoted(&alias)));
+        }
+    }
+}
+
+fn in_window(window: &mut WindowOptions, scope: Scope) {
+    for column in window.aggregates.iter_mut().flatten().filter_map(|it| it.column.as_mut()) {
+        *column = scope(column).unwrap_or_else(|| column.clone());
+    }
+}
+
+/// Whether `items` give the column that `name` is, or is a field of, under its own name.
+fn lists(items: &[String], name: &str) -> bool {
+    let is_it = |column: &str| {
+        strip(name, column).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    let unquoted = |item: &str| match select_item(item) {
+        Ok((sql, None)) => column_paths(&sql).ok()?.pop()?.pop(),
+        _ => None,
+    };
+    items.iter().any(|item| {
+        is_it(item) || (item.starts_with(['"', '`']) && unquoted(item).is_some_and(|it| is_it(&it)))
+    })
+}
+
+/// `name` without `prefix`, in any case.
+fn strip<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
+    let (head, rest) = name.split_at_checked(prefix.len())?;
+    head.eq_ignore_ascii_case(prefix).then_some(rest)
 }

@@ -14,7 +14,7 @@ use crate::catalog::manifest::{MESSAGE_PROPERTY, Manifest, Table};
 use crate::catalog::namespace::Place;
 use crate::catalog::pin::{Hold, Owner, protect_versions};
 use crate::edit::history;
-use crate::exec::summary;
+use crate::plan::summaries;
 use crate::store::unlisted::Unlisted;
 use crate::store::{durable, storage};
 use crate::{Error, LanceGroup, Result, ResultExt};
@@ -101,7 +101,8 @@ impl Run {
         }
         draft.validate(self.edit.rebind).boxed().await?;
         let owner = draft.sign();
-        summary::refresh(&draft.snapshot(), Some(&base)).boxed().await;
+        let repins = self.edit.steps.iter().any(|step| matches!(step, super::Step::Repin(..)));
+        summaries::refresh(&draft.snapshot(), &base, repins).boxed().await;
 
         if draft.written().next().is_some() {
             self.wait_for_rival(&draft).await?;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt};
 use lance::Dataset;
 use lance::dataset::CommitBuilder;
 use lance::dataset::transaction::TransactionBuilder;
@@ -12,13 +12,13 @@ use super::plan_rows;
 use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::store::storage::{Storage, guarded};
 use crate::store::write::{Onto, Source, stage};
-use crate::{Error, Plan, Resources, Result, ResultExt, UnionPlan, WriteMode};
+use crate::{Error, Plan, Resources, Result, ResultExt, WriteMode};
 
 impl Plan {
     /// Writes the columns at `projection`, in order, as a version of the Lance dataset at `uri`.
     ///
-    /// Columns have their members' types: blobs are blobs again, and JSON is Lance's. A relative
-    /// `uri` starts at the working directory. The group's storage options apply, but the group
+    /// Columns have their members' types: blobs are blobs again, except from many groups, and
+    /// JSON is Lance's. A relative `uri` starts at the working directory. The group's storage options apply, but the group
     /// records nothing; [`Edit::materialize`](crate::Edit::materialize) does.
     pub fn write_lance<'a>(
         &'a self,
@@ -28,28 +28,7 @@ impl Plan {
         resources: Resources,
     ) -> BoxFuture<'a, Result<Dataset>> {
         let source = plan_rows::of(self, projection, resources).boxed();
-        export(source, self.group().storage().uncached(), uri, mode).boxed()
-    }
-}
-
-impl UnionPlan {
-    /// Like [`Plan::write_lance`], except that blobs are written as plain binary values.
-    pub fn write_lance<'a>(
-        &'a self,
-        uri: &'a str,
-        mode: WriteMode,
-        projection: &'a [usize],
-        resources: Resources,
-    ) -> BoxFuture<'a, Result<Dataset>> {
-        let source = async move {
-            let cursor = self.execute(projection, resources)?.cursor();
-            let batches = futures::stream::try_unfold(cursor, |mut cursor| async {
-                Ok(cursor.next().await?.map(|batch| (batch, cursor)))
-            });
-            let schema = Arc::new(self.schema().project(projection)?);
-            Ok(Source { schema, parts: vec![batches.boxed()] })
-        };
-        export(source.boxed(), Storage::new(self.context()), uri, mode).boxed()
+        export(source, self.storage().uncached(), uri, mode).boxed()
     }
 }
 

@@ -18,8 +18,9 @@ use crate::catalog::pin;
 use crate::edit::verify;
 use crate::model::entry::Entry;
 use crate::model::lineage::Lineage;
-use crate::model::stored_copy::Freshness;
-use crate::plan::query;
+use crate::plan::route::Route;
+use crate::plan::stored::Freshness;
+use crate::plan::tree::{Call, Planner};
 use crate::store::unlisted::Unlisted;
 use crate::store::write::{Onto, stage};
 use crate::{Edit, LanceGroup, Member, Resources, Result, ResultExt, View};
@@ -66,7 +67,7 @@ impl Materialization {
         }
 
         let about = || format!("materializing view '{}'", view.name);
-        let lineage = Lineage::of(&group, &view).context(about)?;
+        let lineage = group.lineage(&view).context(about)?;
         let dataset = match self.written.take() {
             Some((from, uri, dataset)) if from == lineage && uri == target.uri => dataset,
             _ => self.write(&group, &view, &target, &lineage).boxed().await.context(about)?,
@@ -89,7 +90,9 @@ impl Materialization {
         lineage: &Lineage,
     ) -> Result<Arc<Dataset>> {
         let Target { storage, location, .. } = target;
-        let plan = query::plan_live(group, view, None).boxed().await?;
+        let route = Route::view(group, view)?;
+        let tree = Planner::new(group).plan(&route, Call::default()).boxed().await?;
+        let plan = crate::Plan::of(tree, group.storage());
         let latest = target.claim().boxed().await?;
         let all: Vec<usize> = (0..plan.schema().fields().len()).collect();
         let source = plan_rows::of(&plan, &all, self.resources).await?;

@@ -10,11 +10,10 @@ const MIN_PART_ROWS: u64 = 1 << 17;
 
 /// The columns at `projection`, in as many parts as can be joined side by side.
 pub(super) async fn of(plan: &Plan, projection: &[usize], resources: Resources) -> Result<Source> {
-    let whole = plan.execute(projection, resources).await?;
     let count = resources.threads.min((plan.row_estimate() / MIN_PART_ROWS) as usize);
     let mut parts = Vec::new();
-    if count < 2 || !whole.is_in_step().await? {
-        parts.push(whole.cursor().into_stream());
+    if count < 2 || !plan.is_in_step(projection, resources).await? {
+        parts.push(plan.execute(projection, resources).await?.cursor().into_stream());
     } else {
         let share = Resources { threads: 1, memory_limit: resources.memory_limit / count as u64 };
         for rows in plan.split(count) {

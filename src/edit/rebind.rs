@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry as MapEntry;
 
 use futures::FutureExt;
 
-use super::column_uses::{ColumnUse, column_uses};
+use super::column_uses::{ColumnUse, column_uses, rename};
 use super::draft::Draft;
 use crate::catalog::pin::{Binding, Fate, Lineage};
 use crate::model::entry::{Entry, JoinState};
@@ -15,18 +15,23 @@ impl Draft {
     /// Follows renamed columns, refuses replaced ones unless `by_name`, and records the columns
     /// of each entry that is new or whose members moved.
     pub(super) async fn rebind(&mut self, by_name: bool) -> Result<()> {
-        let is_affected = |entry: &&Entry| {
-            let uses = column_uses(entry);
-            !uses.is_empty()
-                && (self.origin.manifest().get(entry.name()) != Some(entry)
-                    || uses.iter().any(|it| self.moved(&it.member).is_some()))
-        };
-        let affected: Vec<Entry> = self.manifest.entries().filter(is_affected).cloned().collect();
-        let mut lineages = HashMap::new();
+        // Names are traced through the views as they are before any of them is rewritten.
+        let (unrenamed, mut lineages, mut affected) = (self.snapshot(), HashMap::new(), Vec::new());
+        for entry in unrenamed.manifest().entries() {
+            let uses = column_uses(entry, &unrenamed);
+            let is_new = self.origin.manifest().get(entry.name()) != Some(entry);
+            if uses.iter().any(|it| is_new || self.moved(&it.member).is_some()) {
+                let renamed = self.follow(entry, uses, &mut lineages, by_name).boxed().await?;
+                let mut entry = entry.clone();
+                rename(&mut entry, &unrenamed, &renamed);
+                self.manifest.put(entry.clone());
+                affected.push(entry);
+            }
+        }
+        let renamed = self.snapshot();
         for mut entry in affected {
-            self.follow(&mut entry, &mut lineages, by_name).boxed().await?;
             let mut columns = Vec::new();
-            for ColumnUse { member, name, .. } in column_uses(&entry) {
+            for ColumnUse { member, name } in column_uses(&entry, &renamed) {
                 // Validation names a member that is missing or broken, and says who needs it.
                 if self.manifest.member(&member).is_none() {
                     continue;
@@ -60,21 +65,23 @@ impl Draft {
             && Binding::of(&column.member, &column.name, &dataset).is_some_and(is_like)
     }
 
+    /// The new name of each of the `uses` of `entry` that has one.
     async fn follow(
         &self,
-        entry: &mut Entry,
+        entry: &Entry,
+        mut uses: Vec<ColumnUse>,
         lineages: &mut HashMap<String, Lineage>,
         by_name: bool,
-    ) -> Result<()> {
+    ) -> Result<HashMap<ColumnUse, String>> {
         // A column that the entry did not name before is the user's choice among the new ones.
-        let before = self.origin.manifest().get(entry.name()).map(column_uses).unwrap_or_default();
-        let mut uses = column_uses(entry);
-        uses.retain(|it| {
-            before.iter().any(|old| (&old.member, &old.name) == (&it.member, &it.name))
-        });
+        let before = self.origin.manifest().get(entry.name());
+        let before = before.map(|old| column_uses(old, &self.origin)).unwrap_or_default();
+        uses.retain(|it| before.contains(it));
         let user = format!("{} '{}'", entry.entry_type(), entry.name());
-        let recorded = state_of(entry).map(|state| state.columns.clone()).unwrap_or_default();
-        for ColumnUse { member, slot, name } in uses {
+        let recorded =
+            state_of(&mut entry.clone()).map(|it| it.columns.clone()).unwrap_or_default();
+        let mut renamed = HashMap::new();
+        for ColumnUse { member, name } in uses {
             let Some(pins) = self.moved(&member) else { continue };
             let lineage = match lineages.entry(member.clone()) {
                 MapEntry::Occupied(known) => known.into_mut(),
@@ -90,7 +97,9 @@ impl Draft {
             };
             let Some(binding) = binding else { continue };
             match lineage.trace(&binding).boxed().await? {
-                Fate::Kept(path) if path != name => slot.rename(entry, path),
+                Fate::Kept(path) if path != name => {
+                    _ = renamed.insert(ColumnUse { member, name }, path)
+                }
                 Fate::Kept(_) => {}
                 _ if by_name => {}
                 // A write goes by the names of the columns anyway, and must outlast housekeeping.
@@ -100,7 +109,7 @@ impl Draft {
                 fate => return Err(refusal(&user, &binding, &fate)),
             }
         }
-        Ok(())
+        Ok(renamed)
     }
 }
 

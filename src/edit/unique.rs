@@ -1,39 +1,45 @@
 //! Keys that must not repeat, such as those on the right side of a foreign key.
 
-use std::sync::Arc;
+use futures::FutureExt;
 
-use lance_temporal::lookup::Lookup;
+use crate::plan::route::Route;
+use crate::plan::tree::{Call, Planner};
+use crate::{Error, LanceGroup, Plan, Relationship, Result, View};
 
-use crate::store::read::{Reader, count, pieces};
-use crate::{Error, LanceGroup, Relationship, Result};
-
-/// Rows whose keys are read in one step.
-pub(super) const READ_ROWS: u64 = 1 << 16;
-
-/// Fails if `relationship` is a foreign key whose right side has a key twice.
+/// Fails if `it` is a foreign key whose right side has a key twice.
 pub(super) async fn check_foreign_key(group: &LanceGroup, it: &Relationship) -> Result<()> {
     if it.kind != Relationship::FOREIGN_KEY || !it.is_understood() {
         return Ok(());
     }
-    let reader = open(group, &it.right).await?;
-    let keys = it.options.right_keys().iter().map(|name| reader.input(name));
-    let (keys, mut seen) = (keys.collect::<Result<Vec<_>>>()?, Lookup::default());
-    for rows in pieces(0..reader.rows(), READ_ROWS) {
-        let rows = [rows];
-        match seen.push(&reader.read_inputs(&keys, &rows).await?, count(&rows) as usize) {
-            Err(lance_temporal::Error::DuplicateKey { key }) => {
-                return Err(Error::invalid(
-                    format!("member '{}'", it.right),
-                    format!("has the key {key} more than once, so the foreign key is ambiguous"),
-                    "remove the duplicate, or add a column to 'by'",
-                ));
-            }
-            outcome => outcome?,
+    // Joined to itself, the right side is all that is opened.
+    let mut own = Relationship { left: it.right.clone(), ..it.clone() };
+    own.options.by = Some(it.options.right_keys().to_vec());
+    let mut route = Route::relationship(&own)?;
+    route.links[0].columns = Some(Vec::new());
+    let tree = Planner::new(group).plan(&route, Call::default()).boxed().await?;
+    let plan = Plan::of(tree, group.storage()).within(&[]);
+    let Err(error) = plan.execute(&[], group.context().resources).await else { return Ok(()) };
+    let Error::Temporal(lance_temporal::Error::DuplicateKey { key }) = error.root() else {
+        return Err(error);
+    };
+    Err(Error::invalid(
+        format!("{} '{}'", group.source(&it.right)?.entry_type(), it.right),
+        format!("has the key {key} more than once, so the foreign key is ambiguous"),
+        "remove the duplicate, or add a column to 'by'",
+    ))
+}
+
+/// The same for the lookups that `view` defines itself, of the sources that are `wanted`.
+pub(super) async fn check_lookups(
+    group: &LanceGroup,
+    view: &View,
+    wanted: &(dyn Fn(&str) -> bool + Sync),
+) -> Result<()> {
+    let links = Route::view(group, view).map(|route| route.links).unwrap_or_default();
+    for it in links.into_iter().map(|link| link.relationship).collect::<Vec<_>>() {
+        if it.name.is_empty() && wanted(&it.right) {
+            check_foreign_key(group, &it).await?;
         }
     }
     Ok(())
-}
-
-pub(super) async fn open(group: &LanceGroup, member: &str) -> Result<Arc<Reader>> {
-    Reader::open(member, group.dataset(member).await?, group.context().access.clone()).await
 }

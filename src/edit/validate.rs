@@ -7,9 +7,10 @@ use std::collections::HashSet;
 use futures::FutureExt;
 
 use super::draft::Draft;
-use super::unique::check_foreign_key;
+use super::unique::{check_foreign_key, check_lookups};
 use crate::model::entry::Entry;
-use crate::plan::query;
+use crate::plan::route::Route;
+use crate::plan::tree;
 use crate::{Error, LanceGroup, Relationship, Result, View};
 
 impl Draft {
@@ -41,14 +42,32 @@ async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
         Error::Context { context, cause }
     };
 
+    // A view that names no relationship depends on all that link its sources.
+    let changed =
+        before.relationships().chain(after.relationships()).filter(|it| differs(&it.name));
+    let relinked: HashSet<&str> = changed.flat_map(|it| [&*it.left, &*it.right]).collect();
+    let is_touched = |view: &View| {
+        let uses =
+            Route::view(before, view).and_then(|route| route.uses(before)).unwrap_or_default();
+        let mut names = view.source_names().chain(uses.iter().map(String::as_str));
+        differs(&view.name)
+            || view.relationships.iter().any(|name| differs(name))
+            || names.any(|name| differs(name) || relinked.contains(name))
+    };
+    // What is wrong with a new view is said of it, and not of those that lie over it.
+    let mut views: Vec<_> = after.views().filter(|view| is_touched(view)).collect();
+    views.sort_by_key(|view| !differs(&view.name));
+    let touched: HashSet<&str> = views.iter().map(|view| view.name.as_str()).collect();
+
+    let is_moved = |side: &str| differs(side) || touched.contains(side);
     let relationships: Vec<_> = after
         .relationships()
-        .filter(|it| differs(&it.name) || differs(&it.left) || differs(&it.right))
+        .filter(|it| differs(&it.name) || is_moved(&it.left) || is_moved(&it.right))
         .collect();
     for relationship in relationships {
         let checked = check_relationship(after, relationship).await;
         checked.map_err(|error| refusal("relationship", &relationship.name, error))?;
-        if (differs(&relationship.name) || differs(&relationship.right))
+        if (differs(&relationship.name) || is_moved(&relationship.right))
             && let Err(error) = check_foreign_key(after, relationship).boxed().await
         {
             // Only a change of rows that makes a sound key ambiguous is refused.
@@ -60,18 +79,13 @@ async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
             tracing::warn!("relationship '{}' cannot be joined: {error}", relationship.name);
         }
     }
-
-    // A view that names no relationship depends on all that link its members.
-    let changed =
-        before.relationships().chain(after.relationships()).filter(|it| differs(&it.name));
-    let relinked: HashSet<&str> = changed.flat_map(|it| [&*it.left, &*it.right]).collect();
-    let is_affected = |view: &&View| {
-        differs(&view.name)
-            || view.relationships.iter().any(|name| differs(name))
-            || view.member_names().any(|name| differs(name) || relinked.contains(name))
-    };
-    let views: Vec<_> = after.views().filter(is_affected).collect();
-    for view in views {
+    for &view in &views {
+        if !differs(&view.name)
+            && let Err(error) = check_lookups(after, view, &is_moved).boxed().await
+            && check_lookups(before, view, &is_moved).boxed().await.is_ok()
+        {
+            return Err(refusal("view", &view.name, error));
+        }
         let Err(error) = check_view(after, view).await else { continue };
         // One that could not be read before, say for a relationship of an unknown type, may stay
         // so, as long as what it names exists.
@@ -87,19 +101,19 @@ async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
 /// Of a type that we do not know, only the members can be checked.
 pub(crate) async fn check_relationship(group: &LanceGroup, it: &Relationship) -> Result<()> {
     if it.is_understood() {
-        return query::check_relationship(group, it).boxed().await;
+        return tree::check_relationship(group, it).boxed().await;
     }
     let mut sides = [&it.left, &it.right].into_iter().filter(|side| !side.is_empty());
-    sides.try_for_each(|side| group.member(side).map(drop))
+    sides.try_for_each(|side| group.source(side).map(drop))
 }
 
 /// Of a type that we do not know, only the names can be checked.
 pub(crate) async fn check_view(group: &LanceGroup, view: &View) -> Result<()> {
     check_names(group, view)?;
-    if view.is_understood() { query::check_view(group, view).boxed().await } else { Ok(()) }
+    if view.is_understood() { tree::check_view(group, view).boxed().await } else { Ok(()) }
 }
 
 fn check_names(group: &LanceGroup, view: &View) -> Result<()> {
-    view.member_names().try_for_each(|name| group.member(name).map(drop))?;
+    view.source_names().try_for_each(|name| group.source(name).map(drop))?;
     view.relationships.iter().try_for_each(|name| group.relationship(name).map(drop))
 }

@@ -133,6 +133,7 @@ async fn checksum_problems(group: &LanceGroup, pin: &Member) -> Result<(Vec<Stri
 
 async fn view_problems(group: &LanceGroup, view: &View, is_latest: bool) -> Result<Vec<String>> {
     check_view(group, view).await?;
+    unique::check_lookups(group, view, &|_| true).await?;
     let Some(copy) = view.copy() else { return Ok(Vec::new()) };
     let problems = member_problems(group, &copy, is_latest).await;
     let problems = problems.unwrap_or_else(|error| vec![error.to_string()]);

@@ -97,6 +97,11 @@ impl From<ArrayRef> for Gathered {
 }
 
 impl Gathered {
+    /// The values, and where each output row is among them unless they are in output order.
+    pub fn into_parts(self) -> (ArrayRef, Option<UInt32Array>) {
+        (self.values, self.order)
+    }
+
     /// The values of some output rows; NULL where nothing matched.
     pub fn slice(&self, rows: Range<usize>) -> Result<ArrayRef> {
         Ok(match &self.order {
@@ -110,6 +115,47 @@ impl Gathered {
 pub fn matched(positions: &[u64]) -> Option<NullBuffer> {
     let valid = BooleanBuffer::collect_bool(positions.len(), |row| positions[row] != NO_ROW);
     Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0)
+}
+
+/// Each row among `positions` once, in order, and where each of `positions` is among those, unless
+/// that is its own place. A value that many rows match is then read and held only once.
+pub fn distinct(positions: &[u64]) -> (Vec<u64>, Option<UInt32Array>) {
+    let nulls = matched(positions);
+    if nulls.is_none() && positions.is_sorted_by(|a, b| a < b) {
+        return (positions.to_vec(), None);
+    }
+    let wanted = positions.iter().copied().filter(|&position| position != NO_ROW);
+    let order = |place: &dyn Fn(u64) -> u32| {
+        let places = positions.iter().map(|&at| if at == NO_ROW { 0 } else { place(at) });
+        Some(UInt32Array::new(places.collect(), nulls.clone()))
+    };
+    let Range { start, end } = extent(positions);
+    let words = (end - start).div_ceil(64);
+    if words > positions.len() as u64 {
+        let mut rows: Vec<u64> = wanted.collect();
+        rows.sort_unstable();
+        rows.dedup();
+        let order = order(&|at| rows.partition_point(|&row| row < at) as u32);
+        return (rows, order);
+    }
+
+    // Rows that lie close together are marked in a bitmap, and counted instead of sorted.
+    let bit = |at: u64| (((at - start) / 64) as usize, 1_u64 << ((at - start) % 64));
+    let mut marks = vec![0_u64; words as usize];
+    wanted.map(bit).for_each(|(word, bit)| marks[word] |= bit);
+    let (mut rows, mut before) = (Vec::new(), Vec::with_capacity(marks.len()));
+    for (word, mut bits) in (0_u64..).zip(marks.iter().copied()) {
+        before.push(rows.len() as u32);
+        while bits != 0 {
+            rows.push(start + 64 * word + u64::from(bits.trailing_zeros()));
+            bits &= bits - 1;
+        }
+    }
+    let place = |at: u64| {
+        let (word, bit) = bit(at);
+        before[word] + (marks[word] & (bit - 1)).count_ones()
+    };
+    (rows, order(&place))
 }
 
 /// The rows from the least of `positions` to the greatest.

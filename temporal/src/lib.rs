@@ -8,7 +8,8 @@
 //! 3. [`summary`] says which right rows a chunk can match at all, so the rest is never read.
 //! 4. [`gather`] turns the matched positions into block reads.
 //!
-//! [`offsets`], [`interpolate`], [`pairing`] and [`window`] build on the same indexed chunk.
+//! [`offsets`], [`steps`], [`interpolate`], [`pairing`] and [`window`] build on the same indexed
+//! chunk.
 
 pub mod asof;
 mod duration;
@@ -22,6 +23,7 @@ pub mod offsets;
 pub mod pairing;
 pub mod report;
 mod rule;
+pub mod steps;
 pub mod summary;
 pub mod time;
 mod vector;

@@ -5,5 +5,8 @@ mod edit;
 mod fixtures;
 mod join;
 mod materialize;
+mod operators;
+mod random;
 mod spec;
 mod summary;
+mod trees;

@@ -6,9 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lance_group::{
-    Condition, Cursor, Execution, Plan, Resources, Result, UnionCursor, UnionExecution, UnionPlan,
-};
+use lance_group::{Condition, Cursor, Execution, Plan, Resources, Result};
 
 type Action = dyn Fn() -> BoxFuture<'static, Result<RecordBatch>> + Send + Sync;
 
@@ -17,10 +15,8 @@ type Action = dyn Fn() -> BoxFuture<'static, Result<RecordBatch>> + Send + Sync;
 pub enum Table {
     /// Rows that are known already, such as a listing.
     Rows(RecordBatch),
-    /// Rows that stream from members.
+    /// Rows that stream from the members of one group or of many.
     Plan(Plan),
-    /// Rows that stream from many groups.
-    Union(UnionPlan),
     /// Work that runs once per execution, and the rows that report on it.
     Action(SchemaRef, Arc<Action>),
 }
@@ -40,7 +36,6 @@ impl Table {
         match self {
             Self::Rows(batch) => batch.schema(),
             Self::Plan(plan) => plan.schema(),
-            Self::Union(plan) => plan.schema(),
             Self::Action(schema, _) => schema.clone(),
         }
     }
@@ -50,7 +45,6 @@ impl Table {
         match self {
             Self::Rows(batch) => batch.num_rows() as u64,
             Self::Plan(plan) => plan.row_estimate(),
-            Self::Union(plan) => plan.row_estimate(),
             Self::Action(..) => 1,
         }
     }
@@ -59,7 +53,6 @@ impl Table {
     pub async fn narrowed(self, conditions: &[Condition]) -> Result<Self> {
         Ok(match self {
             Self::Plan(plan) => Self::Plan(plan.narrowed(conditions).await?),
-            Self::Union(plan) => Self::Union(plan.narrowed(conditions)),
             other => other,
         })
     }
@@ -68,7 +61,6 @@ impl Table {
     pub async fn start(self, projection: Vec<usize>, resources: Resources) -> Result<Scan> {
         let batch = match self {
             Self::Plan(plan) => return Ok(Scan::Plan(plan.execute(&projection, resources).await?)),
-            Self::Union(plan) => return Ok(Scan::Union(plan.execute(&projection, resources)?)),
             Self::Rows(batch) => batch,
             Self::Action(_, run) => run().await?,
         };
@@ -81,7 +73,6 @@ pub enum Scan {
     /// One batch, which goes to the first reader.
     Rows(Mutex<Option<RecordBatch>>),
     Plan(Execution),
-    Union(UnionExecution),
 }
 
 impl Scan {
@@ -90,7 +81,6 @@ impl Scan {
         match self {
             Self::Rows(_) => 1,
             Self::Plan(execution) => execution.max_cursors(),
-            Self::Union(execution) => execution.max_cursors(),
         }
     }
 
@@ -99,7 +89,6 @@ impl Scan {
         match self {
             Self::Rows(_) => 1.0,
             Self::Plan(execution) => execution.progress(),
-            Self::Union(execution) => execution.progress(),
         }
     }
 
@@ -110,7 +99,6 @@ impl Scan {
                 Reader::Rows(batch.lock().unwrap_or_else(PoisonError::into_inner).take())
             }
             Self::Plan(execution) => Reader::Plan(Box::new(execution.cursor())),
-            Self::Union(execution) => Reader::Union(Box::new(execution.cursor())),
         }
     }
 }
@@ -119,7 +107,6 @@ impl Scan {
 pub enum Reader {
     Rows(Option<RecordBatch>),
     Plan(Box<Cursor>),
-    Union(Box<UnionCursor>),
 }
 
 impl Reader {
@@ -128,7 +115,6 @@ impl Reader {
         match self {
             Self::Rows(_) => 0,
             Self::Plan(cursor) => cursor.position(),
-            Self::Union(cursor) => cursor.position(),
         }
     }
 
@@ -138,7 +124,6 @@ impl Reader {
         match self {
             Self::Rows(batch) => std::future::ready(Ok(batch.take())).boxed(),
             Self::Plan(cursor) => cursor.next(),
-            Self::Union(cursor) => cursor.next().boxed(),
         }
     }
 }

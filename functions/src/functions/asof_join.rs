@@ -4,14 +4,14 @@ use futures::FutureExt;
 use lance_group::options::{JoinOptions, Value};
 use lance_group::{JoinRequest, Result};
 
-use super::stream::{self, FILTER};
+use super::stream::{self, FILTER, JOINED};
 use crate::declare::{Call, Function, READ, Table};
 
 pub static FUNCTION: Function = Function {
     name: "lance_group_asof_join",
     doc: "Joins each row of the left member with the right member's row that is closest in time.",
     positional: &["group"],
-    named: &[&["left", "right", "relationship"], JoinOptions::NAMES, READ, FILTER],
+    named: &[&["left", "right", "relationship"], JoinOptions::NAMES, READ, FILTER, JOINED],
     bind: |call| bind(call).boxed(),
 };
 

@@ -3,6 +3,7 @@
 mod add_member;
 mod add_relationship;
 mod add_view;
+mod align;
 mod apply;
 mod asof_join;
 mod checksum;
@@ -10,6 +11,7 @@ mod commit;
 mod create;
 mod drop;
 mod expire;
+mod explain;
 mod history;
 mod import;
 mod ingest;
@@ -56,9 +58,11 @@ pub static ALL: &[&Function] = &[
     &list::FUNCTION,
     &scan::FUNCTION,
     &view::FUNCTION,
+    &align::FUNCTION,
     &asof_join::FUNCTION,
     &resample::FUNCTION,
     &window::FUNCTION,
+    &explain::FUNCTION,
     &report::FUNCTION,
     &create::FUNCTION,
     &register::FUNCTION,

@@ -2,10 +2,10 @@
 
 use futures::FutureExt;
 use lance_group::Result;
-use lance_group::options::{JoinOptions, Value};
+use lance_group::options::JoinOptions;
 
 use super::asof_join;
-use super::stream::{self, FILTER};
+use super::stream::{Choices, FILTER};
 use crate::declare::{Call, Function, READ, Table};
 
 pub static FUNCTION: Function = Function {
@@ -17,9 +17,9 @@ pub static FUNCTION: Function = Function {
 };
 
 async fn bind(call: Call) -> Result<Table> {
-    let (request, filter) = (asof_join::request(&call)?, call.optional("filter", Value::text)?);
+    let request = asof_join::request(&call)?;
     let join = call.open_group().await?.asof_join(request);
-    let report = stream::filtered(join, filter.as_deref()).report().await?;
+    let report = Choices::of(&call).await?.applied_to(join).report().await?;
     let resources = call.host.resources;
     Ok(Table::action(report.schema(), move || {
         let report = report.clone();

@@ -11,7 +11,7 @@ pub static FUNCTION: Function = Function {
     name: "lance_group_resample",
     doc: "Reads a member on a regular grid of times.",
     positional: &["group", "member"],
-    named: &[ResampleOptions::NAMES, READ, FILTER],
+    named: &[ResampleOptions::NAMES, READ, FILTER, &["result_filter"]],
     bind: |call| bind(call).boxed(),
 };
 

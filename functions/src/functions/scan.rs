@@ -1,7 +1,7 @@
 //! `lance_group_scan`
 
 use futures::FutureExt;
-use lance_group::Result;
+use lance_group::{Result, UnionOptions};
 
 use super::stream::{self, FILTER};
 use crate::declare::{Call, Function, READ, Table};
@@ -10,7 +10,7 @@ pub static FUNCTION: Function = Function {
     name: "lance_group_scan",
     doc: "Reads a member at its pinned version.",
     positional: &["group", "member"],
-    named: &[READ, FILTER],
+    named: &[READ, FILTER, UnionOptions::NAMES],
     bind: |call| bind(call).boxed(),
 };
 

@@ -1,16 +1,16 @@
 //! `lance_group_view`
 
 use futures::FutureExt;
-use lance_group::Result;
+use lance_group::{Result, UnionOptions};
 
-use super::stream::{self, FILTER};
+use super::stream::{self, FILTER, JOINED};
 use crate::declare::{Call, Function, READ, Table};
 
 pub static FUNCTION: Function = Function {
     name: "lance_group_view",
     doc: "Reads a view: its base member, with the members it includes aligned to it.",
     positional: &["group", "view"],
-    named: &[READ, FILTER],
+    named: &[READ, FILTER, JOINED, UnionOptions::NAMES],
     bind: |call| bind(call).boxed(),
 };
 

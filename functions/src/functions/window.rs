@@ -4,7 +4,7 @@ use futures::FutureExt;
 use lance_group::Result;
 use lance_group::options::WindowOptions;
 
-use super::stream::{self, FILTER};
+use super::stream::{self, FILTER, JOINED};
 use crate::declare::{Call, Function, READ, Table};
 
 pub static FUNCTION: Function = Function {
@@ -17,6 +17,7 @@ pub static FUNCTION: Function = Function {
         WindowOptions::JOIN_NAMES,
         READ,
         FILTER,
+        JOINED,
     ],
     bind: |call| bind(call).boxed(),
 };

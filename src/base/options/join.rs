@@ -69,6 +69,10 @@ options! {
     quaternions: Vec<String> = texts,
     /// Whether no right row may be matched twice.
     one_to_one: bool = boolean,
+    /// Distances in rows from the match. Each right column becomes a list of one value for each.
+    steps: Vec<i64> = parse_each,
+    /// A SQL condition on the right's columns. Only the rows that meet it can match.
+    right_filter: String = text,
 }
 
 impl JoinOptions {
@@ -87,6 +91,11 @@ impl JoinOptions {
             (stored.left_unit, stored.right_unit) = (None, None);
         }
         overrides.clone().or(stored)
+    }
+
+    /// What the names of the right's columns start with, in a join that is called `name`.
+    pub(crate) fn prefix_for(&self, name: &str) -> String {
+        self.prefix.clone().unwrap_or_else(|| format!("{name}_"))
     }
 
     /// The left's key columns.

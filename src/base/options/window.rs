@@ -31,6 +31,7 @@ impl WindowOptions {
         "right_unit",
         "right_offset",
         "prefix",
+        "right_filter",
     ];
 }
 
@@ -60,6 +61,14 @@ pub struct Aggregate {
 impl Aggregate {
     pub(crate) const COUNT_ROWS: Self =
         Self { function: Function::Count, column: None, alias: None };
+
+    /// The name of its column in a join whose columns start with `prefix`.
+    pub(crate) fn name(&self, prefix: &str) -> String {
+        self.alias.clone().unwrap_or_else(|| {
+            let column = self.column.iter().map(|name| format!("_{}", name.replace('.', "_")));
+            format!("{prefix}{}{}", self.function, column.collect::<String>())
+        })
+    }
 }
 
 impl FromStr for Aggregate {

@@ -14,7 +14,7 @@ use crate::base::location::redact;
 use crate::catalog::pin;
 use crate::model::entry::Entry;
 use crate::model::entry::stored::{Json, write_options};
-use crate::model::stored_copy::Freshness;
+use crate::plan::stored::Freshness;
 use crate::store::storage::concurrently;
 use crate::{Commit, LanceGroup, Member, Relationship, Result, View};
 

@@ -1,9 +1,9 @@
 //! A `WHERE` clause as an engine hands it over, and the part of it that can be tested early.
 
 use super::literal::Literal;
-use super::parse::Binder;
 use super::predicate::{Comparison, Predicate};
 use crate::base::options::Value;
+use crate::exec::Relation;
 
 /// A condition on a plan's columns, with SQL's rules for NULL.
 ///
@@ -27,18 +27,6 @@ pub enum Condition {
 }
 
 impl Condition {
-    /// This condition, with all that it says of columns other than the `usable` ones unknown.
-    pub(crate) fn only_on(&self, usable: &dyn Fn(&str) -> bool) -> Self {
-        let each = |parts: &[Self]| parts.iter().map(|part| part.only_on(usable)).collect();
-        match self {
-            Self::Compare { column, .. } | Self::IsNull(column) if usable(column) => self.clone(),
-            Self::Not(inner) => Self::Not(Box::new(inner.only_on(usable))),
-            Self::All(parts) => Self::All(each(parts)),
-            Self::Any(parts) => Self::Any(each(parts)),
-            _ => Self::Unknown,
-        }
-    }
-
     /// Whether it says anything of a column.
     pub(crate) fn has_columns(&self) -> bool {
         match self {
@@ -71,23 +59,27 @@ impl Condition {
     }
 
     /// A predicate that is true wherever this is, or, if `negated`, wherever this is false.
-    fn implied(&self, negated: bool, binder: &mut Binder) -> Option<Predicate> {
+    fn implied(&self, negated: bool, relation: &Relation) -> Option<Predicate> {
         let signed = |inner| if negated { Predicate::Not(Box::new(inner)) } else { inner };
+        // Testing a blob would read it twice.
+        let input = |name: &str| {
+            let input = relation.input(name).ok()?;
+            let stored = &relation.columns()[input.path.index].stored;
+            stored.as_ref().is_none_or(|column| !column.has_blobs).then_some(input)
+        };
         match self {
             Self::Compare { column, comparison, value } => {
-                let (literal, input) = (Literal::given(value)?, binder.named(column).ok()??);
-                binder.compare_input(input, *comparison, &literal).map(signed)
+                let input = input(column)?;
+                let constant = Literal::given(value)?.typed(&input.data_type)?;
+                Some(signed(Predicate::compare(input.path, *comparison, &constant)))
             }
-            Self::IsNull(column) => Some(signed(Predicate::IsNull(binder.named(column).ok()??))),
-            Self::Not(inner) => inner.implied(!negated, binder),
+            Self::IsNull(column) => Some(signed(Predicate::IsNull(input(column)?.path))),
+            Self::Not(inner) => inner.implied(!negated, relation),
             Self::All(parts) | Self::Any(parts) => {
-                let implied = parts.iter().map(|part| part.implied(negated, binder));
-                let some = |parts: Vec<_>| Some(parts).filter(|parts| !parts.is_empty());
-                // A conjunction still holds without some of its parts, unlike a disjunction.
-                if matches!(self, Self::All(_)) != negated {
-                    some(implied.flatten().collect()).map(Predicate::All)
-                } else {
-                    some(implied.collect::<Option<_>>()?).map(Predicate::Any)
+                let implied = parts.iter().map(|part| part.implied(negated, relation));
+                match matches!(self, Self::All(_)) != negated {
+                    true => Predicate::all(implied),
+                    false => Predicate::any(implied),
                 }
             }
             Self::Unknown => None,
@@ -95,16 +87,19 @@ impl Condition {
     }
 }
 
-/// Predicates that each row passes for which all `conditions` are true. None is a conjunction.
-pub(super) fn bind(conditions: &[Condition], binder: &mut Binder) -> Vec<Predicate> {
-    let mut pending: Vec<_> =
-        conditions.iter().rev().filter_map(|it| it.implied(false, binder)).collect();
-    let mut conjuncts = Vec::new();
-    while let Some(predicate) = pending.pop() {
-        match predicate {
-            Predicate::All(parts) => pending.extend(parts.into_iter().rev()),
-            other => conjuncts.push(other),
+impl Predicate {
+    /// Predicates that each row of `relation` passes for which all `conditions` are true. None is
+    /// a conjunction.
+    pub fn implied_by(conditions: &[Condition], relation: &Relation) -> Vec<Self> {
+        let mut pending: Vec<_> =
+            conditions.iter().rev().filter_map(|it| it.implied(false, relation)).collect();
+        let mut conjuncts = Vec::new();
+        while let Some(predicate) = pending.pop() {
+            match predicate {
+                Self::All(parts) => pending.extend(parts.into_iter().rev()),
+                other => conjuncts.push(other),
+            }
         }
+        conjuncts
     }
-    conjuncts
 }

@@ -1,4 +1,4 @@
-//! A constant in a filter, as a value of the column that it is compared with.
+//! A constant in a condition, as a value of the column that it is compared with.
 
 use std::sync::Arc;
 
@@ -44,7 +44,7 @@ impl Literal {
         })
     }
 
-    /// The constant in `data_type`, unless that takes a conversion that we leave to Lance.
+    /// The constant in `data_type`, unless that takes a conversion that may change it.
     pub fn typed(&self, data_type: &DataType) -> Option<Typed> {
         let exact = |array: ArrayRef| {
             Some(Typed { value: checked_cast(&array, data_type)?, rounded_down: false })

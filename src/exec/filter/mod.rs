@@ -1,195 +1,207 @@
-//! Selects the base rows that pass `filter =>`, and the conditions that an engine pushes down.
+//! Leaves out rows. It keeps the order, and holds an index for each row that passes.
 //!
-//! The filter is an [`Expression`]. What it implies prunes blocks through a summary, and asks the
-//! pin's scalar indices.
+//! An [`Expression`] decides which rows pass. A [`Predicate`] is what an expression or an engine's
+//! [`Condition`] implies in a form that summaries and indices understand, and only ever prunes.
 
 mod condition;
-mod delegate;
 mod literal;
-mod parse;
 mod predicate;
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Schema;
-use lance_temporal::summary::Bounds;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
+use async_trait::async_trait;
 
 pub use condition::Condition;
-use delegate::Delegate;
 pub use predicate::Comparison;
-use predicate::Predicate;
+pub(crate) use predicate::Predicate;
 
-use crate::exec::expr::Expression;
-use crate::exec::summary;
-use crate::store::read::{EventColumns, Input, Reader, count};
-use crate::{LanceGroup, Result, ResultExt};
+use super::expr::Expression;
+use super::positions::{Positions, intersect};
+use super::relation::{Chunk, Operator};
+use super::task::{Demand, Step, Task};
+use super::{ColumnPath, Relation};
+use crate::store::read::count;
+use crate::{Error, Resources, Result, ResultExt};
 
-/// A filter bound to one member.
-pub(crate) struct Filter {
-    /// Ordered ranges outside which no row passes.
-    pub candidates: Vec<Range<u64>>,
-    /// The user's text, without what an engine pushed down.
-    pub sql: Option<String>,
-    /// The user's condition, and what it reads.
-    expression: Option<(Expression, Vec<Input>)>,
-    inputs: Vec<Input>,
-    own: Vec<Predicate>,
-    delegate: Option<Delegate>,
-    /// The member that it is bound to, where that is not the one whose rows it selects.
-    member: Option<Arc<Reader>>,
+/// A row's index and its position.
+const ROW_BYTES: u64 = 12;
+
+/// Something that each row is put to.
+enum Test {
+    Expression(Box<Expression>),
+    Predicate(Predicate),
+}
+
+struct Filter {
+    candidates: Option<Vec<Range<u64>>>,
+    /// A relation with the same positions, of whose rows a row must be one.
+    selector: Option<Relation>,
+    /// Each with the columns that it reads. One sees only the rows that passed those before it.
+    tests: Vec<(Test, Vec<ColumnPath>)>,
+    kind: &'static str,
+    detail: String,
+}
+
+impl Relation {
+    /// The rows for which each of the SQL `conditions` is true. With `resources`, summaries and
+    /// indices are asked where those rows can lie.
+    pub async fn filter(
+        &self,
+        conditions: &[String],
+        resources: Option<Resources>,
+    ) -> Result<Self> {
+        if conditions.is_empty() {
+            return Ok(self.clone());
+        }
+        let filtered = async {
+            let (mut tests, mut implied) = (Vec::new(), Vec::new());
+            for sql in conditions {
+                let expression = Expression::bind_condition(sql, self.schema(), &self.label())?;
+                implied.push(expression.implied());
+                let inputs = expression.inputs().iter().map(ColumnPath::from).collect();
+                tests.push((Test::Expression(Box::new(expression)), inputs));
+            }
+            let input = match resources {
+                Some(resources) => self.narrowed(&implied, false, resources).await?,
+                None => self.clone(),
+            };
+            let (kind, detail) = ("filter", conditions.join(" AND "));
+            let filter = Filter { candidates: None, selector: None, tests, kind, detail };
+            Result::<_>::Ok(input.under(filter, None))
+        };
+        filtered.await.context(|| format!("in the filter on {}", self.label()))
+    }
+
+    /// The rows at the positions where `selector` has one.
+    pub fn selected_by(&self, selector: Self) -> Self {
+        let (candidates, detail) =
+            (Some(selector.candidates()), format!("by {}", selector.label()));
+        let (selector, tests) = (Some(selector), Vec::new());
+        self.under(Filter { candidates, selector, tests, kind: "filter", detail }, None)
+    }
+
+    /// This relation, perhaps without rows that lie outside `candidates` or fail `predicates`.
+    pub(super) fn pruned(
+        &self,
+        candidates: Option<Vec<Range<u64>>>,
+        predicates: Vec<Predicate>,
+    ) -> Self {
+        if candidates.is_none() && predicates.is_empty() {
+            return self.clone();
+        }
+        let left = candidates.as_deref().map_or(self.extent(), count);
+        let detail = format!("to {left} of {} rows", self.extent());
+        let test = |predicate: Predicate| {
+            let inputs = predicate.inputs();
+            (Test::Predicate(predicate), inputs)
+        };
+        let tests = predicates.into_iter().map(test).collect();
+        self.under(Filter { candidates, selector: None, tests, kind: "prune", detail }, None)
+    }
+}
+
+impl Test {
+    fn truth(
+        &self,
+        inputs: &[ColumnPath],
+        values: &[ArrayRef],
+        rows: usize,
+    ) -> Result<BooleanArray> {
+        match self {
+            Self::Predicate(predicate) => predicate.evaluate(inputs, values),
+            Self::Expression(expression) => {
+                let truth = expression.evaluate(values, rows)?.as_boolean_opt().cloned();
+                truth.ok_or_else(|| Error::Internal("a condition gave no booleans".into()))
+            }
+        }
+    }
 }
 
 impl Filter {
-    /// Binds `sql` to a member that may have stored summaries by any of `summarized`.
-    pub async fn bind(
-        sql: &str,
-        group: &LanceGroup,
-        reader: &Arc<Reader>,
-        summarized: &[EventColumns],
-    ) -> Result<Self> {
-        Self::bind_with(Some(sql), &[], group, reader, summarized).await
-    }
-
-    /// Like [`Self::bind`], and also leaves out rows that `conditions` rule out.
-    pub async fn bind_with(
-        sql: Option<&str>,
-        conditions: &[Condition],
-        group: &LanceGroup,
-        reader: &Arc<Reader>,
-        summarized: &[EventColumns],
-    ) -> Result<Self> {
-        let bound = async {
-            let fields = reader.columns().iter().map(|column| column.field.clone());
-            let schema = Schema::new(fields.collect::<Vec<_>>());
-            let scope = format!("member '{}'", reader.name());
-            let expression = sql.map(|sql| Expression::bind_condition(sql, &schema, &scope));
-            let expression = expression.transpose()?;
-            let read = expression.iter().flat_map(Expression::inputs).map(|(column, path)| {
-                let top = schema.field(*column).name().clone();
-                reader.input(&path.iter().fold(top, |name, part| format!("{name}.{part}")))
-            });
-            let read = read.collect::<Result<_>>()?;
-            let mut binder = parse::Binder { reader, inputs: Vec::new() };
-            let implied = Vec::from_iter(expression.as_ref().map(Expression::implied));
-            let mut implied = condition::bind(&implied, &mut binder);
-            let (mut own, costly): (Vec<_>, Vec<_>) = condition::bind(conditions, &mut binder)
-                .into_iter()
-                .partition(|predicate| predicate.inputs().len() <= parse::MOST_LISTED);
-            // A long list only prunes blocks; the engine tests the rows faster than we would.
-            let (inputs, pruning) =
-                (binder.inputs, [implied.clone(), own.clone(), costly].concat());
-            let pruned = prune(&pruning, &inputs, group, reader, summarized).await?;
-            // An index is not worth its setup where a summary has left little to read.
-            let consult = pruned.as_ref().is_none_or(|rows| count(rows) > summary::FEW_ROWS * 64);
-            let indexed = if consult {
-                let mut indexed = delegate::indexed(&mut own, &inputs, reader).await?;
-                indexed.extend(delegate::indexed(&mut implied, &inputs, reader).await?);
-                indexed
-            } else {
-                Vec::new()
-            };
-            let delegate = Delegate::new(reader, indexed);
-            let candidates = pruned.unwrap_or_else(|| Vec::from_iter(Some(0..reader.rows())));
-            let sql = sql.map(str::to_string);
-            let expression = expression.map(|expression| (expression, read));
-            Result::<_>::Ok(Self {
-                candidates,
-                sql,
-                expression,
-                inputs,
-                own,
-                delegate,
-                member: None,
-            })
-        };
-        bound.await.context(|| format!("in the filter on member '{}'", reader.name()))
-    }
-
-    /// Goes on reading `member`, to select rows of another dataset that has the same positions.
-    pub fn always_on(self, member: Arc<Reader>) -> Self {
-        Self { member: Some(member), ..self }
-    }
-
-    /// Whether it is [`Self::always_on`] a member, which may have other columns.
-    pub fn is_on_another(&self) -> bool {
-        self.member.is_some()
-    }
-
-    /// The positions among `rows` that pass.
-    pub async fn select(&self, reader: &Reader, rows: &[Range<u64>]) -> Result<Vec<u64>> {
-        let reader = self.member.as_deref().unwrap_or(reader);
-        let mut passing = match &self.delegate {
-            Some(delegate) => delegate.passing(reader, rows).await?,
-            None => BooleanBuffer::new_set(count(rows) as usize),
-        };
-        let mut values = vec![None; self.inputs.len()];
-        for predicate in &self.own {
-            if passing.count_set_bits() == 0 {
-                break;
-            }
-            for input in predicate.inputs() {
-                if values[input].is_none() {
-                    values[input] = Some(reader.read_input(&self.inputs[input], rows).await?);
-                }
-            }
-            passing = &passing & &predicate.passing(&values)?;
-        }
-        if let Some((expression, inputs)) = &self.expression
-            && passing.count_set_bits() > 0
-        {
-            let values = reader.read_inputs(inputs, rows).await?;
-            let truths = expression.evaluate(&values, passing.len());
-            let truths = truths.context(|| format!("filtering member '{}'", reader.name()))?;
-            passing = &passing & truths.as_boolean().values();
-            if let Some(valid) = truths.nulls() {
-                passing = &passing & valid.inner();
-            }
-        }
-
-        let mut positions = Vec::with_capacity(passing.count_set_bits());
-        let mut offset = 0;
-        for range in rows {
-            let length = (range.end - range.start) as usize;
-            for (from, to) in passing.slice(offset, length).set_slices() {
-                positions.extend(range.start + from as u64..range.start + to as u64);
-            }
-            offset += length;
-        }
-        Ok(positions)
+    /// `wanted`, and then the columns that each test reads.
+    fn inputs(&self, wanted: &[ColumnPath]) -> Vec<ColumnPath> {
+        wanted.iter().chain(self.tests.iter().flat_map(|(_, inputs)| inputs)).cloned().collect()
     }
 }
 
-/// The fewest rows that any one stored summary leaves, if one says anything about `predicates`.
-async fn prune(
-    predicates: &[Predicate],
-    inputs: &[Input],
-    group: &LanceGroup,
-    reader: &Reader,
-    summarized: &[EventColumns],
-) -> Result<Option<Vec<Range<u64>>>> {
-    let mut fewest: Option<Vec<Range<u64>>> = None;
-    for columns in summarized {
-        let mut bounds = Bounds::new(columns.keys.len());
-        for predicate in predicates {
-            predicate.restrict(&mut bounds, inputs, columns)?;
-        }
-        if !bounds.restricts() {
-            continue;
-        }
-        let Some(summaries) = summary::load(group, reader, columns).await else { continue };
-        let mut rows = Vec::new();
-        for (index, summary) in summaries.iter().enumerate() {
-            let first = reader.fragment_rows(index).start;
-            let place =
-                |local: Range<u32>| first + u64::from(local.start)..first + u64::from(local.end);
-            rows.extend(summary.rows_within(&bounds).into_iter().map(place));
-        }
-        if fewest.as_ref().is_none_or(|known| count(&rows) < count(known)) {
-            fewest = Some(rows);
-        }
+#[async_trait]
+impl Operator for Filter {
+    fn source(&self, column: &ColumnPath) -> Option<ColumnPath> {
+        Some(column.clone())
     }
-    Ok(fewest)
+
+    async fn scan(
+        &self,
+        input: &Relation,
+        task: &Task,
+        mut rows: Positions,
+        wanted: &[ColumnPath],
+    ) -> Step<Chunk> {
+        if let (Some(candidates), Positions::Ranges(ranges)) = (&self.candidates, &rows) {
+            rows = Positions::of(intersect(ranges, candidates));
+        }
+        if let Some(selector) = &self.selector {
+            rows = selector.scan(task, rows, &[]).await?.positions;
+        }
+        let mut chunk = input.scan(task, rows, &self.inputs(wanted)).await?;
+        let mut tested = chunk.columns.split_off(wanted.len()).into_iter();
+
+        // The indices of the rows that have passed so far, unless that is all of them.
+        let mut kept: Option<UInt32Array> = None;
+        for (test, inputs) in &self.tests {
+            let rows = kept.as_ref().map_or(chunk.positions.len(), Array::len);
+            let mut columns: Vec<_> = tested.by_ref().take(inputs.len()).collect();
+            if let Some(kept) = &kept {
+                columns.iter_mut().for_each(|column| *column = column.take(kept));
+            }
+            let (mut batches, mut passing) = (task.compared(columns, rows), Vec::new());
+            while let Some((run, values)) = batches.next().await? {
+                let truth = test.truth(inputs, &values, run.len());
+                let truth = truth.context(|| format!("in the filter on {}", input.label()))?;
+                let (truth, nulls) = truth.into_parts();
+                let truth = nulls.map_or(truth.clone(), |nulls| &truth & nulls.inner());
+                for (from, to) in truth.set_slices() {
+                    passing.extend((run.start + from) as u32..(run.start + to) as u32);
+                }
+            }
+            if passing.len() < rows {
+                if let Some(kept) = &kept {
+                    passing.iter_mut().for_each(|row| *row = kept.value(*row as usize));
+                }
+                kept = Some(passing.into());
+            }
+        }
+        Ok(match kept {
+            Some(kept) => chunk.take(&kept),
+            None => chunk,
+        })
+    }
+
+    async fn demand(
+        &self,
+        input: &Relation,
+        wanted: &[ColumnPath],
+        is_settled: bool,
+        threads: u64,
+    ) -> Result<Demand> {
+        let mut demand = input.demand(&self.inputs(wanted), is_settled, threads).await?;
+        if let Some(selector) = &self.selector {
+            demand.add(selector.demand(&[], false, threads).await?, 1);
+        }
+        demand.held += ROW_BYTES;
+        Ok(demand)
+    }
+
+    fn explain(&self) -> Option<(&'static str, String)> {
+        Some((self.kind, self.detail.clone()))
+    }
+
+    fn drops_rows(&self) -> bool {
+        true
+    }
+
+    fn candidates(&self) -> Option<&[Range<u64>]> {
+        self.candidates.as_deref()
+    }
 }

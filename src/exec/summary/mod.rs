@@ -3,18 +3,22 @@
 //! A summary is a pure function of a pinned version and some of its columns, and only ever saves
 //! work. One that is missing, damaged or made for another pin is ignored.
 
+mod derived;
 mod file;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use lance::Dataset;
 use lance_temporal::summary::{Summary, SummaryBuilder};
 
+pub(crate) use derived::Summarized;
+pub(crate) use file::Folder;
+
+use crate::Result;
 use crate::base::parallel::fold_in_parallel;
-use crate::plan::query;
 use crate::store::read::{EventColumns, Reader, pieces};
-use crate::{LanceGroup, Result};
 
 /// A member with at most this many rows is read whole in less time than a summary would save.
 pub(crate) const FEW_ROWS: u64 = 1 << 14;
@@ -23,14 +27,14 @@ const ZONES_PER_READ: u64 = 16;
 
 /// The stored summaries of a member's fragments, if there are any.
 pub(crate) async fn load(
-    group: &LanceGroup,
+    folder: &Folder,
     reader: &Reader,
     columns: &EventColumns,
 ) -> Option<Vec<Summary>> {
     if reader.rows() <= FEW_ROWS {
         return None;
     }
-    let parts = file::read(group, reader.dataset(), columns).await?;
+    let parts = file::read(folder, reader.dataset(), columns).await?;
     let summaries: Vec<Summary> = parts.into_iter().map(|(_, summary)| summary).collect();
     let rows = (0..reader.dataset().fragments().len()).map(|index| reader.fragment_rows(index));
     let fits = summaries.iter().map(|s| u64::from(s.rows())).eq(rows.map(|r| r.end - r.start));
@@ -38,7 +42,7 @@ pub(crate) async fn load(
 }
 
 /// Summarizes each fragment, except those whose summary is in `known`, by their index.
-pub(crate) async fn compute(
+async fn compute(
     reader: &Arc<Reader>,
     columns: &EventColumns,
     zone_rows: u32,
@@ -70,32 +74,26 @@ pub(crate) async fn compute(
     Ok(all.into_iter().map(|(_, summary)| summary).collect())
 }
 
-/// Stores the summaries that `group`, which is about to be committed, needs and `previous` did
-/// not. A failure costs only speed, so it does not stop the commit.
-pub(crate) async fn refresh(group: &LanceGroup, previous: Option<&LanceGroup>) {
-    for (reader, columns) in query::changed_sides(group, previous).await {
-        if reader.rows() > FEW_ROWS && load(group, &reader, &columns).await.is_none() {
-            _ = store(group, previous, &reader, &columns).await;
-        }
-    }
-}
-
-async fn store(
-    group: &LanceGroup,
-    previous: Option<&LanceGroup>,
+/// Stores the summaries of `reader` by `columns`, unless they are there. Fragments that `earlier`,
+/// another version of the dataset, has a summary of are not read.
+pub(crate) async fn store(
+    folder: &Folder,
     reader: &Arc<Reader>,
     columns: &EventColumns,
+    earlier: Option<&Dataset>,
+    workers: usize,
 ) -> Result<()> {
-    let mut earlier = HashMap::new();
-    if let Some(previous) = previous
-        && let Ok(dataset) = previous.dataset(reader.name()).await
-    {
-        earlier.extend(file::read(group, &dataset, columns).await.unwrap_or_default());
+    if reader.rows() <= FEW_ROWS || load(folder, reader, columns).await.is_some() {
+        return Ok(());
+    }
+    let mut parts = HashMap::new();
+    if let Some(dataset) = earlier {
+        parts.extend(file::read(folder, dataset, columns).await.unwrap_or_default());
     }
     let fragments = reader.dataset().fragments().iter().enumerate();
     let known =
-        fragments.filter_map(|(index, f)| Some((index, earlier.remove(&file::signature(f))?)));
-    let (known, workers) = (known.collect(), group.context().resources.threads);
+        fragments.filter_map(|(index, f)| Some((index, parts.remove(&file::signature(f))?)));
+    let known = known.collect();
     let summaries = compute(reader, columns, SummaryBuilder::ZONE_ROWS, known, workers).await?;
-    file::write(group, reader.dataset(), columns, &summaries).await
+    file::write(folder, reader.dataset(), columns, &summaries).await
 }

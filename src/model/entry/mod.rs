@@ -1,10 +1,12 @@
 //! The entries of a group: members, relationships and views.
 
+mod join;
 mod member;
 mod relationship;
 pub(crate) mod stored;
 mod view;
 
+pub(crate) use join::JoinEntry;
 pub(crate) use member::MemberState;
 pub use member::{Member, MemberSource};
 pub(crate) use relationship::JoinState;

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 const OWN_OPTIONS: &[&str] = &["type", "left", "right", "description"];
 
-/// A stored link between two members.
+/// A stored link between two members or views.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Relationship {
     pub name: String,
@@ -86,6 +86,11 @@ impl Relationship {
     /// Fails if the row carries options that this release cannot read.
     pub fn check_usable(&self) -> Result<()> {
         check_all_read("relationship", &self.name, &self.unknown_options)
+    }
+
+    /// Whether rows can be joined by it, as opposed to lineage and to types that we do not know.
+    pub(crate) fn is_join(&self) -> bool {
+        [Self::TEMPORAL_ASOF, Self::FOREIGN_KEY].contains(&self.kind.as_str())
     }
 
     /// Whether this release knows both the type and all options.

@@ -1,8 +1,10 @@
-//! Views: a base member, widened by the members that it includes.
+//! Views: a base, widened by the members and views that it includes.
+
+use std::collections::BTreeMap;
 
 use super::relationship::JoinState;
 use super::stored::{Json, check_all_read, from_json, to_json, write_options};
-use super::{check_name, check_type, describe, optional, present, with_join_options};
+use super::{JoinEntry, check_name, check_type, describe, optional, present, with_join_options};
 use crate::base::options::{JoinOptions, ResampleOptions, Value, WindowOptions};
 use crate::{Error, Result};
 
@@ -24,9 +26,15 @@ const OWN_OPTIONS: &[&str] = &[
     "after",
     "closed",
     "aggregates",
+    "joins",
+    "filter",
+    "result_filter",
+    "columns",
 ];
+/// The options that a view of any type takes, besides those of a join.
+const SHAPE_OPTIONS: &[&str] = &["joins", "filter", "result_filter", "columns"];
 
-/// A stored query over members.
+/// A stored query over members and other views.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct View {
     pub name: String,
@@ -34,6 +42,7 @@ pub struct View {
     /// The stored `type`: one of [`View::TYPES`], or a type that another tool defines.
     pub kind: String,
     pub base: String,
+    /// The names of its joins, each of which is its source unless the option `joins` names another.
     pub include: Vec<String>,
     /// The relationships that are named. For other members the only fitting one is used.
     pub relationships: Vec<String>,
@@ -42,6 +51,13 @@ pub struct View {
     /// The grid of a resampling. What it shares with a join, such as `by`, is in `options`.
     pub(crate) resample: Box<ResampleOptions>,
     pub(crate) window: Box<WindowOptions>,
+    pub(crate) joins: BTreeMap<String, JoinEntry>,
+    /// A condition on the base's rows.
+    pub(crate) filter: Option<String>,
+    /// A condition on the rows after the joins.
+    pub(crate) result_filter: Option<String>,
+    /// What it gives, unless that is every column.
+    pub(crate) columns: Vec<String>,
     pub materialized_uri: Option<String>,
     pub materialized_version: Option<u64>,
     pub(crate) unknown_options: Json,
@@ -87,6 +103,19 @@ impl View {
                 self.relationships.extend(added);
             }
             "description" => self.description = text()?,
+            "joins" => {
+                let joins = JoinEntry::read_all(value)?;
+                if self.include.is_empty() {
+                    self.include = joins.iter().map(|(name, _)| name.clone()).collect();
+                }
+                self.joins = joins.into_iter().collect();
+            }
+            "filter" => self.filter = text()?,
+            "result_filter" => self.result_filter = text()?,
+            "columns" if value.items().is_empty() => {
+                return Err(value.rejected(name, "expected at least one"));
+            }
+            "columns" => self.columns = texts()?,
             _ if JoinOptions::NAMES.contains(&name) => self.options.set(name, value)?,
             _ if ResampleOptions::NAMES.contains(&name) => self.resample.set(name, value)?,
             _ if WindowOptions::NAMES.contains(&name) => self.window.set(name, value)?,
@@ -106,9 +135,15 @@ impl View {
         check_all_read("view", &self.name, &self.unknown_options)
     }
 
-    /// The options of a resampling and of a window that are set.
+    /// The options that are set, but for those of a join.
     fn operator_values(&self) -> Vec<(&'static str, Value)> {
-        [self.resample.values(), self.window.values()].concat()
+        let shape = present([
+            ("joins", (!self.joins.is_empty()).then(|| JoinEntry::write_all(&self.joins))),
+            ("filter", self.filter.clone().map(Value::from)),
+            ("result_filter", self.result_filter.clone().map(Value::from)),
+            ("columns", (!self.columns.is_empty()).then(|| self.columns.clone().into())),
+        ]);
+        [self.resample.values(), self.window.values(), shape].concat()
     }
 
     /// All options, as the manifest holds them.
@@ -122,18 +157,30 @@ impl View {
 
     /// This view, after reading those of its unknown options that its type gives a meaning.
     pub(crate) fn with_operator_options(mut self) -> Self {
-        self.unknown_options.retain(|name, value| match self.kind.as_str() {
+        let mut unknown = std::mem::take(&mut self.unknown_options);
+        let is_known = Self::TYPES.contains(&self.kind.as_str());
+        unknown.retain(|name, value| match self.kind.as_str() {
+            _ if is_known && SHAPE_OPTIONS.contains(&name.as_str()) => {
+                self.set(name, &from_json(value)).is_err()
+            }
             Self::TEMPORAL_RESAMPLE => self.resample.set(name, &from_json(value)).is_err(),
             Self::TEMPORAL_WINDOW => self.window.set(name, &from_json(value)).is_err(),
             _ => true,
         });
-        self
+        Self { unknown_options: unknown, ..self }
     }
 
-    /// The base, then the included members.
-    pub(crate) fn member_names(&self) -> impl Iterator<Item = &str> {
-        let names = std::iter::once(&self.base).chain(&self.include);
-        names.map(String::as_str).filter(|name| !name.is_empty())
+    /// The base, then the source of each join that does not leave it to a named relationship.
+    pub(crate) fn source_names(&self) -> impl Iterator<Item = &str> {
+        let sources = self.include.iter().filter_map(|name| match self.joins.get(name) {
+            Some(JoinEntry { source: Some(source), .. }) => Some(source),
+            Some(JoinEntry { relationship: Some(_), .. }) => None,
+            _ => Some(name),
+        });
+        std::iter::once(&self.base)
+            .chain(sources)
+            .map(String::as_str)
+            .filter(|name| !name.is_empty())
     }
 
     /// The named relationship, if there is exactly one.

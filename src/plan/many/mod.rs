@@ -1,18 +1,19 @@
 //! One member or view of many groups, read as one table.
 //!
 //! [`find`] turns names and glob patterns into groups. Each group is planned by itself, [`unite`]
-//! finds the columns that hold them all, and [`conform`] fits each batch to those columns.
+//! finds the columns that hold them all, and [`conform`] fits its values to those columns.
 
 mod conform;
-mod execution;
 mod listing;
 mod plan;
+mod union;
 mod unite;
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 
-pub use execution::{UnionCursor, UnionExecution};
-pub use plan::UnionPlan;
+pub(super) use plan::GroupPlan;
+pub use union::{UnionCursor, UnionExecution, UnionOptions, UnionPlan};
+pub(super) use unite::Clash;
 
 use crate::base::location::{Location, redact};
 use crate::base::parallel::spawned;

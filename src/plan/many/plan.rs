@@ -1,15 +1,22 @@
 //! Plans one query in each of many groups.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{ArrayRef, StringArray, UInt64Array, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use futures::{FutureExt, TryStreamExt};
 
-use super::{Groups, UnionExecution, in_parallel, unite};
+use super::conform::conform;
+use super::{Clash, Groups, UnionOptions, UnionPlan, in_parallel, unite};
 use crate::base::location::Location;
 use crate::catalog::namespace::Place;
 use crate::catalog::snapshots::Snapshots;
-use crate::{At, Condition, Context, Error, LanceGroup, Plan, Query, Resources, Result, ResultExt};
+use crate::exec::project::Output;
+use crate::exec::{Attribute, ColumnPath, Relation};
+use crate::plan::branch::Branch;
+use crate::store::storage::Storage;
+use crate::{At, Condition, Context, Error, LanceGroup, Plan, Query, Result, ResultExt};
 
 /// How many local groups stay open from planning to execution. The rest are opened again.
 const KEPT_LOCAL: usize = 1024;
@@ -18,36 +25,29 @@ const KEPT_LOCAL: usize = 1024;
 const KEPT_REMOTE: usize = 32;
 
 /// The columns that say where a row came from. They follow the groups' own.
-pub(super) const GROUP_NAME: &str = "group_name";
-pub(super) const GROUP_VERSION: &str = "group_version";
-
-/// The rows of one query in many groups, group after group. It is cheap to clone.
-#[derive(Clone)]
-pub struct UnionPlan {
-    schema: SchemaRef,
-    source: Arc<Source>,
-    pub(super) parts: Arc<[Part]>,
-    /// What the engine will demand of the rows.
-    conditions: Arc<[Condition]>,
-}
+const GROUP_NAME: &str = "group_name";
+const GROUP_VERSION: &str = "group_version";
 
 /// How the query is made in any of the groups.
 struct Source {
     context: Context,
     snapshots: Snapshots,
+    options: UnionOptions,
     query: Box<dyn Fn(&LanceGroup) -> Query + Send + Sync>,
 }
 
-/// One group's share.
-#[derive(Clone)]
-pub(super) struct Part {
-    pub uri: String,
+/// One group's share of a union.
+pub(in crate::plan) struct GroupPlan {
+    source: Arc<Source>,
     place: Place,
+    pub uri: String,
     pub name: String,
     pub version: u64,
-    pub schema: SchemaRef,
-    pub rows: u64,
-    kept: Option<Plan>,
+    schema: SchemaRef,
+    extent: u64,
+    pub candidates: Arc<[Range<u64>]>,
+    pub is_dense: bool,
+    kept: Option<Relation>,
 }
 
 impl Groups {
@@ -60,52 +60,91 @@ impl Groups {
         at: At,
         query: impl Fn(&LanceGroup) -> Query + Send + Sync + 'static,
     ) -> Result<UnionPlan> {
-        let (context, snapshots) = (self.context.clone(), self.snapshots());
-        let source = Arc::new(Source { context, snapshots, query: Box::new(query) });
+        self.plan_with(at, UnionOptions::default(), query).await
+    }
+
+    /// Like [`Self::plan`], with `options` for the groups that differ.
+    pub async fn plan_with(
+        &self,
+        at: At,
+        options: UnionOptions,
+        query: impl Fn(&LanceGroup) -> Query + Send + Sync + 'static,
+    ) -> Result<UnionPlan> {
+        let source = Arc::new(Source {
+            context: self.context.clone(),
+            snapshots: self.snapshots(),
+            options,
+            query: Box::new(query),
+        });
         let shared = source.clone();
         let planned = self.places.clone().into_iter().enumerate().map(move |(index, place)| {
-            let (source, at) = (shared.clone(), at.clone());
             let kept =
                 if matches!(place.folder, Location::Local(_)) { KEPT_LOCAL } else { KEPT_REMOTE };
-            async move { source.part(place, at, index < kept).await }.boxed()
+            let planned = shared.clone().plan(place, at.clone(), index < kept);
+            async move { Result::<_>::Ok(planned.await) }.boxed()
         });
-        let mut planned = in_parallel(planned);
-        let mut parts: Vec<Part> = Vec::new();
-        while let Some(mut part) = planned.try_next().await? {
-            if let Some(alike) = parts.last().filter(|last| last.schema == part.schema) {
-                part.schema = alike.schema.clone();
+        let (mut planned, mut groups, mut skipped) =
+            (in_parallel(planned), Vec::<GroupPlan>::new(), None);
+        while let Some(group) = planned.try_next().await? {
+            let mut group = match group {
+                Err(error) if source.options.skips(&error) => {
+                    tracing::info!("a group is skipped: {error}");
+                    skipped.get_or_insert(error);
+                    continue;
+                }
+                group => group?,
+            };
+            if let Some(alike) = groups.last().filter(|last| last.schema == group.schema) {
+                group.schema = alike.schema.clone();
             }
-            parts.push(part);
+            groups.push(group);
         }
-        Ok(UnionPlan {
-            schema: schema_of(&parts)?,
-            source,
-            parts: parts.into(),
-            conditions: Arc::new([]),
-        })
+        // Without any group there would be no columns, and a misspelt name would go unnoticed.
+        if let Some(error) = skipped.filter(|_| groups.is_empty()) {
+            return Err(error).context(|| "every group was skipped");
+        }
+        let (schema, clashes) = united(&groups)?;
+        source.options.check_names(&schema)?;
+        let (mut branches, mut start) = (Vec::new(), 0);
+        for group in groups {
+            let extent = group.extent;
+            branches.push(Branch::of_group(group, start));
+            start += extent;
+        }
+        Ok(UnionPlan(Plan::new(schema, Storage::new(&self.context), branches, clashes)))
     }
 }
 
 impl Source {
-    async fn open(&self, place: &Place, at: At) -> Result<(LanceGroup, Plan)> {
+    async fn open(&self, place: &Place, at: At) -> Result<(LanceGroup, Relation)> {
         let group = self.snapshots.open_in(place.clone(), at, &self.context).await?;
-        let plan = (self.query)(&group).plan().await.context(|| format!("in group '{place}'"))?;
-        Ok((group, plan))
+        let tree = async { self.options.retyped(&(self.query)(&group).tree(true).await?) };
+        let tree = tree.await.context(|| format!("in group '{place}'"))?;
+        Ok((group, tree))
     }
 
-    async fn part(&self, place: Place, at: At, keep: bool) -> Result<Part> {
-        let (group, plan) = self.open(&place, at).await?;
-        let name = place.name.as_ref().map_or(group.name().to_string(), ToString::to_string);
-        let (uri, version) = (place.to_string(), group.version());
-        let (schema, rows) = (plan.schema(), plan.row_estimate());
-        Ok(Part { uri, place, name, version, schema, rows, kept: keep.then_some(plan) })
+    async fn plan(self: Arc<Self>, place: Place, at: At, keep: bool) -> Result<GroupPlan> {
+        let (group, tree) = self.open(&place, at).await?;
+        Ok(GroupPlan {
+            source: self,
+            uri: place.to_string(),
+            name: place.name.as_ref().map_or(group.name().to_string(), ToString::to_string),
+            place,
+            version: group.version(),
+            schema: tree.schema().clone(),
+            extent: tree.extent(),
+            candidates: tree.candidates().into(),
+            is_dense: tree.is_dense(),
+            kept: keep.then_some(tree),
+        })
     }
 }
 
-fn schema_of(parts: &[Part]) -> Result<SchemaRef> {
-    let mut schemas: Vec<_> = parts.iter().map(|part| (part.uri.as_str(), &part.schema)).collect();
+/// The columns that hold those of all `groups`, and then the two that are added.
+fn united(groups: &[GroupPlan]) -> Result<(SchemaRef, Vec<Clash>)> {
+    let mut schemas: Vec<_> = groups.iter().map(|it| (it.uri.as_str(), &it.schema)).collect();
     schemas.dedup_by(|next, previous| Arc::ptr_eq(next.1, previous.1));
-    let mut fields = unite::columns(&schemas)?;
+    let (mut fields, clashes) = unite::columns(&schemas);
     for (added, data_type) in [(GROUP_NAME, DataType::Utf8), (GROUP_VERSION, DataType::UInt64)] {
         let has_it =
             |schema: &Schema| schema.fields().iter().any(|f| f.name().eq_ignore_ascii_case(added));
@@ -118,78 +157,68 @@ fn schema_of(parts: &[Part]) -> Result<SchemaRef> {
         }
         fields.push(Arc::new(Field::new(added, data_type, false)));
     }
-    Ok(Arc::new(Schema::new(fields)))
+    Ok((Arc::new(Schema::new(fields)), clashes))
 }
 
-impl UnionPlan {
-    /// The united columns, then `group_name` and `group_version`.
-    pub fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+impl GroupPlan {
+    /// Whether any of its rows can meet `conditions`, to judge by its name.
+    pub fn may_meet(&self, conditions: &[Condition]) -> bool {
+        conditions.iter().all(|it| it.truth_given(GROUP_NAME, &self.name) != Some(false))
     }
 
-    pub(crate) fn context(&self) -> &Context {
-        &self.source.context
-    }
-
-    /// About how many rows all groups give together.
-    pub fn row_estimate(&self) -> u64 {
-        self.parts.iter().fold(0, |sum, part| sum.saturating_add(part.rows))
-    }
-
-    /// Each group's folder or dotted name, which opens it, and its own name and version.
-    pub fn groups(&self) -> impl Iterator<Item = (&str, &str, u64)> {
-        self.parts.iter().map(|part| (part.uri.as_str(), part.name.as_str(), part.version))
-    }
-
-    /// Like [`Plan::narrowed`]. A condition on `group_name` leaves out whole groups.
-    pub fn narrowed(&self, conditions: &[Condition]) -> Self {
-        let is_wanted = |part: &&Part| {
-            conditions.iter().all(|it| it.truth_given(GROUP_NAME, &part.name) != Some(false))
-        };
-        Self {
-            parts: self.parts.iter().filter(is_wanted).cloned().collect(),
-            conditions: self.conditions.iter().chain(conditions).cloned().collect(),
-            ..self.clone()
+    /// Its tree at the version that was planned, with the `united` columns and narrowed by
+    /// `conditions`.
+    pub async fn open(
+        self: Arc<Self>,
+        united: SchemaRef,
+        conditions: Arc<[Condition]>,
+    ) -> Result<Relation> {
+        if let Some(tree) = self.kept.as_ref().filter(|_| conditions.is_empty()) {
+            return Ok(self.widened(tree, &united));
         }
-    }
-
-    /// Begins to read the columns at `projection`. A group is read only once a cursor reaches it.
-    pub fn execute(&self, projection: &[usize], resources: Resources) -> Result<UnionExecution> {
-        Ok(UnionExecution::new(self.clone(), Arc::new(self.schema.project(projection)?), resources))
-    }
-
-    /// The plan of `part`, narrowed by the conditions on columns that it has in the united type.
-    pub(super) async fn plan_of(&self, part: &Part) -> Result<Plan> {
-        let plan = self.whole_plan_of(part).await?;
-        if self.conditions.is_empty() {
-            return Ok(plan);
-        }
-        let is_unchanged = |name: &str| {
-            let type_in = |schema: &Schema| Some(schema.fields().find(name)?.1.data_type().clone());
-            type_in(&part.schema) == type_in(&self.schema)
-        };
-        let conditions: Vec<_> =
-            self.conditions.iter().map(|it| it.only_on(&is_unchanged)).collect();
-        tokio::spawn(async move { plan.narrowed(&conditions).await }).await?
-    }
-
-    /// The plan of `part`, at the version that was planned.
-    async fn whole_plan_of(&self, part: &Part) -> Result<Plan> {
-        if let Some(plan) = &part.kept {
-            return Ok(plan.clone());
-        }
-        let (source, place, at) =
-            (self.source.clone(), part.place.clone(), At::Version(part.version));
         // Planning needs a larger stack than an engine's thread may have.
-        let plan = tokio::spawn(async move { source.open(&place, at).await }).await??.1;
-        if plan.schema() != part.schema {
-            let group = format!("group '{}'", part.uri);
-            return Err(Error::invalid(
-                group,
-                "changed its columns during the query",
-                "run it again",
-            ));
-        }
-        Ok(plan)
+        let planned = async move {
+            let tree = match &self.kept {
+                Some(tree) => tree.clone(),
+                None => self.source.open(&self.place, At::Version(self.version)).await?.1,
+            };
+            if *tree.schema() != self.schema {
+                return Err(Error::invalid(
+                    "it",
+                    "changed its columns during the query",
+                    "run it again",
+                ));
+            }
+            self.widened(&tree, &united)
+                .narrowed(&conditions, true, self.source.context.resources)
+                .await
+        };
+        tokio::spawn(planned.boxed()).await?
+    }
+
+    /// `tree` with the `united` columns. One whose type stays is the tree's own, and so can prune.
+    fn widened(&self, tree: &Relation, united: &Schema) -> Relation {
+        let output = |field: &FieldRef| {
+            let column = Attribute { field: field.clone(), stored: None };
+            let (name, version, field) = (self.name.clone(), self.version, field.clone());
+            let Some((index, own)) = self.schema.fields().find(field.name()) else {
+                return Output::computed(column, Vec::new(), move |_, rows| {
+                    Ok(match field.name().as_str() {
+                        GROUP_NAME => Arc::new(StringArray::new_repeated(&name, rows)) as ArrayRef,
+                        GROUP_VERSION => Arc::new(UInt64Array::from_value(version, rows)),
+                        _ => new_null_array(field.data_type(), rows),
+                    })
+                });
+            };
+            if own.data_type() == field.data_type() {
+                return Output::of(tree, ColumnPath::whole(index));
+            }
+            Output::computed(column, vec![ColumnPath::whole(index)], move |values, _| {
+                let about =
+                    || format!("widening column '{}' to {}", field.name(), field.data_type());
+                conform(&values[0], field.data_type()).context(about)
+            })
+        };
+        tree.project(united.fields().iter().map(output).collect())
     }
 }

@@ -5,29 +5,51 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 
-use crate::{Error, Result};
+use crate::Error;
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 
-/// The columns of all `schemas`, each with its group's URI, in the order of first appearance.
-pub fn columns(schemas: &[(&str, &SchemaRef)]) -> Result<Vec<FieldRef>> {
-    let mut united: Vec<FieldRef> = Vec::new();
+/// A column that no one type can hold. Only a query that reads it fails.
+pub(in crate::plan) struct Clash {
+    pub column: usize,
+    name: String,
+    problem: String,
+}
+
+impl Clash {
+    pub fn error(&self) -> Error {
+        let remedy = "no type holds both without loss, so choose one with 'types', or leave it out";
+        Error::invalid(format!("column '{}'", self.name), &self.problem, remedy)
+    }
+}
+
+/// The columns of all `schemas`, each with its group's URI, in the order of first appearance. One
+/// whose types clash has the type that it had until then.
+pub(super) fn columns(schemas: &[(&str, &SchemaRef)]) -> (Vec<FieldRef>, Vec<Clash>) {
+    let (mut united, mut clashes) = (Vec::<FieldRef>::new(), Vec::<Clash>::new());
     let mut places = HashMap::new();
     for (done, (uri, schema)) in schemas.iter().enumerate() {
         for new in schema.fields() {
-            let place = *places.entry(new.name()).or_insert(united.len());
-            let Some(old) = united.get_mut(place) else {
+            let column = *places.entry(new.name()).or_insert(united.len());
+            let Some(old) = united.get_mut(column) else {
                 united.push(nullable(new));
                 continue;
             };
-            *old = field(old, new).ok_or_else(|| clash(&schemas[..done], uri, new))?;
+            match field(old, new) {
+                Some(both) => *old = both,
+                None if clashes.iter().any(|known| known.column == column) => {}
+                None => {
+                    let problem = clash(&schemas[..done], uri, new);
+                    clashes.push(Clash { column, name: new.name().clone(), problem });
+                }
+            }
         }
     }
-    Ok(united)
+    (united, clashes)
 }
 
 /// Names the first earlier group after which `new` no longer fits, with the type it has there.
-fn clash(earlier: &[(&str, &SchemaRef)], uri: &str, new: &FieldRef) -> Error {
+fn clash(earlier: &[(&str, &SchemaRef)], uri: &str, new: &FieldRef) -> String {
     let mut united = Some(new.clone());
     let others =
         earlier.iter().filter_map(|(uri, schema)| Some((uri, schema.fields().find(new.name())?.1)));
@@ -43,16 +65,8 @@ fn clash(earlier: &[(&str, &SchemaRef)], uri: &str, new: &FieldRef) -> Error {
         Some(extension) => format!("{} ({extension})", field.data_type()),
         None => field.data_type().to_string(),
     };
-    Error::invalid(
-        format!("column '{}'", new.name()),
-        format!(
-            "is {} in group '{}' but {} in group '{uri}'",
-            describe(culprit.1),
-            culprit.0,
-            describe(new)
-        ),
-        "no type holds both without loss, so cast it in one of them or read them apart",
-    )
+    let (theirs, ours) = (describe(culprit.1), describe(new));
+    format!("is {theirs} in group '{}' but {ours} in group '{uri}'", culprit.0)
 }
 
 fn extension(field: &Field) -> Option<&String> {

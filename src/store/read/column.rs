@@ -116,7 +116,8 @@ fn handed_out(stored: &LanceField, field: &Field) -> Field {
     field.clone().with_data_type(data_type).with_metadata(metadata)
 }
 
-pub(super) fn fixed_width(data_type: &DataType) -> Option<u64> {
+/// The bytes of one value, if all have the same.
+pub(crate) fn fixed_width(data_type: &DataType) -> Option<u64> {
     match data_type {
         DataType::Null | DataType::Boolean => Some(1),
         DataType::FixedSizeBinary(bytes) => Some(*bytes as u64),
@@ -135,93 +136,45 @@ pub(crate) struct Input {
     path: Vec<String>,
     pub field_id: i32,
     pub data_type: DataType,
-    /// How errors name it.
-    pub label: String,
 }
 
 impl Input {
-    /// Finds `name`: a column of exactly that name, else a dotted path, else either in another case.
-    pub(super) fn resolve(schema: &LanceSchema, name: &str, member: &str) -> Result<Self> {
-        let chain = [str::eq, str::eq_ignore_ascii_case]
-            .into_iter()
-            .find_map(|same| chain(&schema.fields, name, same))
-            .ok_or_else(|| {
-                let scope = format!("member '{member}'");
-                Error::not_found("column", name, scope, names(&schema.fields, name.contains('.')))
-            })?;
+    /// The column at `index`, or the field that the names in `path` lead to in it.
+    pub(super) fn at(schema: &LanceSchema, index: usize, path: &[String]) -> Result<Self> {
+        let mut chain = vec![&schema.fields[index]];
+        for name in path {
+            let child = chain[chain.len() - 1].children.iter().find(|child| child.name == *name);
+            chain
+                .push(child.ok_or_else(|| Error::Internal(format!("there is no field '{name}'")))?);
+        }
         let (top, leaf) = (chain[0], chain[chain.len() - 1]);
         // The children of a packed struct are stored together and cannot be read apart.
         let whole = chain.len() == 1 || chain.iter().any(|field| field.is_packed_struct());
         let cut = (!whole).then(|| schema.project_by_ids(&[leaf.id], true).fields.pop()).flatten();
         let column = Column::new(cut.unwrap_or_else(|| top.clone()));
-        let names: Vec<String> = chain.iter().map(|field| field.name.clone()).collect();
-        Ok(Self {
-            column,
-            field_id: leaf.id,
-            data_type: Column::new(leaf.clone()).field.data_type().clone(),
-            label: format!("column '{}' of member '{member}'", names.join(".")),
-            path: names[1..].to_vec(),
-        })
-    }
-
-    /// The names from the column down to the field.
-    pub fn path(&self) -> &[String] {
-        &self.path
-    }
-
-    /// Whether this is a whole top-level column.
-    pub fn is_top_level(&self) -> bool {
-        self.path.is_empty()
+        let data_type = Column::new(leaf.clone()).field.data_type().clone();
+        Ok(Self { column, field_id: leaf.id, data_type, path: path.to_vec() })
     }
 
     /// The field's values out of its column's. It is NULL wherever a struct around it is.
-    pub fn extract(&self, mut array: ArrayRef) -> Result<ArrayRef> {
-        for name in &self.path {
-            let child = array.as_struct_opt().and_then(|parent| parent.column_by_name(name));
-            let child =
-                child.ok_or_else(|| Error::Internal(format!("{} was not read", self.label)))?;
-            array = if array.null_count() == 0 || *child.data_type() == DataType::Null {
-                child.clone()
-            } else {
-                let nulls = NullBuffer::union(array.nulls(), child.nulls());
-                make_array(child.to_data().into_builder().nulls(nulls).build()?)
-            };
-        }
-        Ok(array)
+    pub fn extract(&self, array: ArrayRef) -> Result<ArrayRef> {
+        nested_field(array, &self.path)
     }
 }
 
-/// The fields from a column down to the one that `name` is the dotted path of.
-fn chain<'a>(
-    fields: &'a [LanceField],
-    name: &str,
-    same: fn(&str, &str) -> bool,
-) -> Option<Vec<&'a LanceField>> {
-    if let Some(field) = fields.iter().find(|field| same(&field.name, name)) {
-        return Some(vec![field]);
+/// The field that `path` leads to in `array`. It is NULL wherever a struct around it is.
+pub(crate) fn nested_field(mut array: ArrayRef, path: &[String]) -> Result<ArrayRef> {
+    for name in path {
+        let child = array.as_struct_opt().and_then(|parent| parent.column_by_name(name));
+        let child = child.ok_or_else(|| Error::Internal(format!("field '{name}' was not read")))?;
+        array = if array.null_count() == 0 || *child.data_type() == DataType::Null {
+            child.clone()
+        } else {
+            let nulls = NullBuffer::union(array.nulls(), child.nulls());
+            make_array(child.to_data().into_builder().nulls(nulls).build()?)
+        };
     }
-    fields.iter().filter(|field| is_struct(field)).find_map(|field| {
-        let (head, rest) = name.split_at_checked(field.name.len())?;
-        let rest = rest.strip_prefix('.').filter(|_| same(&field.name, head))?;
-        Some([vec![field], chain(&field.children, rest, same)?].concat())
-    })
-}
-
-fn is_struct(field: &LanceField) -> bool {
-    !field.is_blob() && matches!(field.data_type(), DataType::Struct(_))
-}
-
-/// The names that can be given, with the paths into structs if `nested`.
-fn names(fields: &[LanceField], nested: bool) -> Vec<String> {
-    let mut all = Vec::new();
-    for field in fields {
-        all.push(field.name.clone());
-        if nested && is_struct(field) {
-            let children = names(&field.children, true).into_iter();
-            all.extend(children.map(|child| format!("{}.{child}", field.name)));
-        }
-    }
-    all
+    Ok(array)
 }
 
 /// The time and key columns of one side of an as-of join.

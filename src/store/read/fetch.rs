@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::try_join_all;
 use lance_temporal::gather::{Gather, Gathered, Read};
 
-use super::{Column, FRAGMENTS_AT_ONCE, Input, Reader, concatenated};
+use super::{Column, FRAGMENTS_AT_ONCE, Reader, concatenated};
 use crate::base::parallel::fold_in_parallel;
 use crate::store::storage::contained;
 use crate::{Result, ResultExt};
@@ -71,19 +71,6 @@ impl Reader {
         }
         gathered.reverse();
         Ok(gathered)
-    }
-
-    /// The values of narrow `inputs` at `positions`.
-    pub async fn fetch_inputs(
-        self: &Arc<Self>,
-        inputs: &[Input],
-        positions: &[u64],
-        workers: usize,
-    ) -> Result<Vec<ArrayRef>> {
-        let columns = inputs.iter().map(|input| input.column.clone()).collect();
-        let gathered = self.fetch(columns, size_of::<u64>() as u64, positions, workers).await?;
-        let values = gathered.iter().zip(inputs);
-        values.map(|(column, input)| input.extract(column.slice(0..positions.len())?)).collect()
     }
 
     /// The values that `read` wants of `column`.

@@ -29,7 +29,7 @@ use lance::dataset::fragment::FileFragment;
 use lance_temporal::asof::Events;
 
 use ahead::{MAX_FRAGMENTS_AHEAD, ReadAhead};
-pub(crate) use column::{Column, EventColumns, Input};
+pub(crate) use column::{Column, EventColumns, Input, fixed_width, nested_field};
 pub(crate) use fetch::WIDE_BYTES;
 use files::Files;
 use fragment::OpenFragment;
@@ -106,7 +106,6 @@ impl Reader {
     }
 
     /// The bytes of data files that have been read since it was opened, and in how many requests.
-    #[allow(dead_code)]
     pub fn io(&self) -> (u64, u64) {
         self.files.io()
     }
@@ -124,9 +123,9 @@ impl Reader {
         self.starts[index]..self.starts[index + 1]
     }
 
-    /// The column or nested field that a user calls `name`.
-    pub fn input(&self, name: &str) -> Result<Input> {
-        Input::resolve(self.dataset().schema(), name, &self.name)
+    /// The column at `index`, or the field that the names in `path` lead to in it.
+    pub fn input_at(&self, index: usize, path: &[String]) -> Result<Input> {
+        Input::at(self.dataset().schema(), index, path)
     }
 
     /// The values of `column` in `rows`, which are ordered and disjoint.

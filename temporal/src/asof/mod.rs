@@ -29,10 +29,13 @@ use arrow::array::ArrayRef;
 
 pub(crate) use probes::Sorted;
 pub use probes::{Probes, ProbesBuilder};
-pub use sweep::{Stretch, Sweep};
+pub use sweep::{RowRange, Sweep};
 
 use crate::time::Axis;
 use crate::{Result, Rule};
+
+/// Another name for [`RowRange`].
+pub type Stretch = RowRange;
 
 /// A value in one of two forms, by the integer type of the axis.
 pub(crate) enum Width<Narrow, Wide> {
@@ -67,6 +70,6 @@ pub fn asof(axis: &Axis, rule: Rule, left: &Events, right: &Events) -> Result<Ve
     let mut probes = ProbesBuilder::new(axis.clone(), rule);
     probes.push(left)?;
     let mut sweep = probes.finish().sweep();
-    sweep.feed(&[Stretch::unkeyed(0..right.times.len() as u64)], right)?;
+    sweep.feed(&[RowRange::unkeyed(0..right.times.len() as u64)], right)?;
     Ok(sweep.finish())
 }

@@ -1,4 +1,4 @@
-//! Streams right rows past a chunk's probes, choosing the fastest way for each stretch of them.
+//! Streams right rows past a chunk's probes, choosing the fastest way for each range of them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::zip::zip;
 use super::{Events, Probes, Sorted, Width};
 use crate::gather::matched;
 use crate::interpolate::Around;
-use crate::keys::{count_runs, mask, reduce, runs};
+use crate::keys::{KeyTable, NO_KEY, count_runs, mask, reduce, runs};
 use crate::time::{Side, Tick, is_ordered, to_array};
 use crate::vector::vectorized;
 use crate::{Direction, Result};
@@ -23,14 +23,14 @@ const KEYS_PER_ROW: usize = 4;
 
 /// Consecutive right rows that a chunk needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stretch {
+pub struct RowRange {
     /// Their positions in the whole right side.
     pub rows: Range<u64>,
     /// The id, among the probes' keys, of the key that they all have, if a summary says so.
     pub(crate) key: Option<u32>,
 }
 
-impl Stretch {
+impl RowRange {
     /// Rows of which nothing is known.
     pub fn unkeyed(rows: Range<u64>) -> Self {
         Self { rows, key: None }
@@ -41,10 +41,22 @@ impl Stretch {
         self.key.is_none()
     }
 
-    /// Cuts `stretches` into batches of at most `limit` rows that agree on [`Self::needs_keys`].
-    pub fn batches(stretches: Vec<Self>, limit: u64) -> Vec<Vec<Self>> {
+    /// The id in `keys` of each row of `ranges`, whose key columns are those of `right`.
+    pub(crate) fn key_ids(ranges: &[Self], right: &Events, keys: &KeyTable) -> Result<Vec<u32>> {
+        if ranges.iter().any(Self::needs_keys) {
+            return reduce(&right.keys, right.times.len(), |key| keys.find(key));
+        }
+        let mut ids = Vec::with_capacity(right.times.len());
+        for Self { rows, key } in ranges {
+            ids.resize(ids.len() + (rows.end - rows.start) as usize, key.unwrap_or(NO_KEY));
+        }
+        Ok(ids)
+    }
+
+    /// Cuts `ranges` into batches of at most `limit` rows that agree on [`Self::needs_keys`].
+    pub fn batches(ranges: Vec<Self>, limit: u64) -> Vec<Vec<Self>> {
         let mut batches: Vec<Vec<Self>> = Vec::new();
-        let (unkeyed, keyed): (Vec<_>, Vec<_>) = stretches.into_iter().partition(Self::needs_keys);
+        let (unkeyed, keyed): (Vec<_>, Vec<_>) = ranges.into_iter().partition(Self::needs_keys);
         for kind in [unkeyed, keyed] {
             let (mut batch, mut room) = (Vec::new(), limit);
             for Self { mut rows, key } in kind {
@@ -83,12 +95,12 @@ impl Sweep {
         })
     }
 
-    /// Takes in right rows. `right` holds the rows of all `stretches`, one after the other; its
-    /// keys may be left out if no stretch needs them.
-    pub fn feed(&mut self, stretches: &[Stretch], right: &Events) -> Result<()> {
+    /// Takes in right rows. `right` holds the rows of all `ranges`, one after the other; its
+    /// keys may be left out if no range needs them.
+    pub fn feed(&mut self, ranges: &[RowRange], right: &Events) -> Result<()> {
         match &mut self.0 {
-            Width::Narrow(state) => state.feed(stretches, right),
-            Width::Wide(state) => state.feed(stretches, right),
+            Width::Narrow(state) => state.feed(ranges, right),
+            Width::Wide(state) => state.feed(ranges, right),
         }
     }
 
@@ -134,27 +146,22 @@ impl Sweep {
 }
 
 impl<T: Tick> State<T> {
-    fn feed(&mut self, stretches: &[Stretch], right: &Events) -> Result<()> {
+    fn feed(&mut self, ranges: &[RowRange], right: &Events) -> Result<()> {
         let ticks = self.probes.axis.read::<T>(Side::Right, &right.times)?;
-        let length = |stretch: &Stretch| (stretch.rows.end - stretch.rows.start) as usize;
-        let mut ids = if stretches.iter().any(Stretch::needs_keys) {
-            Some(reduce(&right.keys, ticks.values.len(), |key| self.probes.keys.find(key))?)
-        } else if ticks.nulls.is_some() {
-            let repeated = |stretch| std::iter::repeat_n(stretch, length(stretch));
-            Some(stretches.iter().flat_map(repeated).filter_map(|stretch| stretch.key).collect())
-        } else {
-            None
-        };
+        let length = |range: &RowRange| (range.rows.end - range.rows.start) as usize;
+        let needs_ids = ticks.nulls.is_some() || ranges.iter().any(RowRange::needs_keys);
+        let mut ids =
+            needs_ids.then(|| RowRange::key_ids(ranges, right, &self.probes.keys)).transpose()?;
         if let Some(ids) = &mut ids {
             mask(ids, ticks.nulls.as_ref());
         }
 
         let mut start = 0;
-        for stretch in stretches {
-            let rows = start..start + length(stretch);
-            let (times, first) = (&ticks.values[rows.clone()], stretch.rows.start);
+        for range in ranges {
+            let rows = start..start + length(range);
+            let (times, first) = (&ticks.values[rows.clone()], range.rows.start);
             start = rows.end;
-            match (&ids, stretch.key) {
+            match (&ids, range.key) {
                 (Some(ids), _) => self.feed_keys(&ids[rows], times, first),
                 (None, Some(key)) => self.feed_run(key, times, first),
                 (None, None) => {}
@@ -166,7 +173,7 @@ impl<T: Tick> State<T> {
     fn feed_keys(&mut self, ids: &[u32], times: &[T], first: u64) {
         if count_runs(ids) * MERGE_RUN > ids.len() {
             let (probes, found) = (&*self.probes, &mut self.found);
-            // A walk costs a little for each key, which a short stretch does not earn back.
+            // A walk costs a little for each key, which a short range does not earn back.
             let worth_a_walk = probes.groups.len() <= KEYS_PER_ROW * ids.len();
             return match probes.timeline.as_ref().filter(|_| worth_a_walk && is_ordered(times)) {
                 Some(timeline) => zip(probes, timeline, found, (ids, times), first),

@@ -208,6 +208,26 @@ fn number_scale(data_type: &DataType) -> (i128, i32) {
     }
 }
 
+/// The canonical bytes of `key`, in which each column that `is_float` is 8 bytes of a raw value.
+pub(crate) fn from_raw_floats(key: &[u8], is_float: &[bool]) -> Option<Vec<u8>> {
+    let mut whole = Vec::new();
+    for (index, &float) in is_float.iter().enumerate() {
+        let mut append = |part: &[u8]| {
+            if is_float.len() > 1 {
+                whole.extend((part.len() as u32).to_le_bytes());
+            }
+            whole.extend_from_slice(part);
+            0
+        };
+        let part = part(key, index, is_float.len())?;
+        match float {
+            true => float_id(raw_to_float(i64::from_le_bytes(part.try_into().ok()?)), &mut append),
+            false => append(part),
+        };
+    }
+    Some(whole)
+}
+
 /// A whole float is the same key as that integer. Any other is 9 bytes, which no exact number is.
 #[inline]
 fn float_id(value: f64, id_of: &mut impl FnMut(&[u8]) -> u32) -> u32 {

@@ -8,7 +8,7 @@ mod encode;
 mod table;
 
 pub use encode::check_comparable;
-pub(crate) use encode::{part, reduce};
+pub(crate) use encode::{from_raw_floats, part, reduce};
 pub(crate) use table::KeyTable;
 
 /// The id of a NULL key, and of one that a table does not hold. It matches nothing.

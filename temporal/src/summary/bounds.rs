@@ -52,6 +52,18 @@ impl Bounds {
         !self.keys.is_empty() || self.times.is_some()
     }
 
+    /// The least and the greatest raw time that is allowed.
+    pub fn times(&self) -> (i128, i128) {
+        let times = self.times.unwrap_or(Interval::ALL);
+        (times.min, times.max)
+    }
+
+    /// Whether each of `rows` keys is allowed. One with a NULL may be.
+    pub fn allows(&self, keys: &[ArrayRef], rows: usize) -> Result<Vec<bool>> {
+        let allowed = reduce(keys, rows, |key| self.allows_key(key).into())?;
+        Ok(allowed.into_iter().map(|allowed| allowed != 0).collect())
+    }
+
     fn allows_key(&self, key: &[u8]) -> bool {
         self.keys.iter().all(|(column, allowed)| {
             part(key, *column, self.key_columns).is_none_or(|value| allowed.contains(value))

@@ -8,21 +8,24 @@
 //!   once it has many rows per key, which keeps a summary to about a thousandth of its data.
 //! - A section whose keys hardly repeat, or that has many keys in no order at all, has one span for "any key".
 //!
-//! An [`Atlas`] joins the summaries of a right side and finds the rows that a chunk of probes can
+//! A [`SummaryIndex`] joins the summaries of a right side and finds the rows that a chunk of probes can
 //! match. [`Summary::rows_within`] prunes a left side by a filter.
 
-mod atlas;
 mod bounds;
 mod build;
 mod codec;
 mod extents;
+mod index;
 
 use std::ops::Range;
 
-pub use atlas::Atlas;
 pub use bounds::Bounds;
 pub use build::SummaryBuilder;
 pub use extents::{Extent, Extents};
+pub use index::SummaryIndex;
+
+/// Another name for [`SummaryIndex`].
+pub type Atlas = SummaryIndex;
 
 /// Describes fewer than 2^32 consecutive rows, by one time column and some key columns.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +43,15 @@ impl Summary {
     /// How many rows it describes.
     pub fn rows(&self) -> u32 {
         self.rows
+    }
+
+    /// This summary with today's keys, if the key columns that are floats hold them as raw values,
+    /// as release 0.1.0 stored them.
+    pub fn with_float_keys(mut self, is_float: &[bool]) -> Option<Self> {
+        for key in &mut self.keys {
+            *key = crate::keys::from_raw_floats(key, is_float)?.into();
+        }
+        Some(self)
     }
 
     /// The zones that hold any of `rows`, which is not empty.

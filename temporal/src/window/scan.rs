@@ -8,8 +8,8 @@ use arrow::datatypes::DataType;
 
 use super::Windows;
 use super::fold::{Accumulator, Fold, Reduction, merge_all};
-use crate::asof::{Events, Stretch};
-use crate::keys::{NO_KEY, mask, reduce};
+use crate::asof::{Events, RowRange};
+use crate::keys::mask;
 use crate::time::{Axis, Side, Tick};
 use crate::{NO_ROW, Result};
 
@@ -93,37 +93,30 @@ impl Scan {
         })
     }
 
-    /// Takes in the rows of `stretches`, one after the other, with the `columns` to be reduced.
-    /// Their keys may be left out if no stretch needs them.
+    /// Takes in the rows of `ranges`, one after the other, with the `columns` to be reduced.
+    /// Their keys may be left out if no range needs them.
     pub fn feed(
         &mut self,
-        stretches: &[Stretch],
+        ranges: &[RowRange],
         right: &Events,
         columns: &[ArrayRef],
     ) -> Result<()> {
         let places = match self.axis.is_wide() {
-            true => self.place::<i128>(stretches, right)?,
-            false => self.place::<i64>(stretches, right)?,
+            true => self.place::<i128>(ranges, right)?,
+            false => self.place::<i64>(ranges, right)?,
         };
         self.accumulators.iter_mut().try_for_each(|(at, slots)| slots.feed(&places, &columns[*at]))
     }
 
-    fn place<T: Tick>(&mut self, stretches: &[Stretch], right: &Events) -> Result<Vec<u32>> {
+    fn place<T: Tick>(&mut self, ranges: &[RowRange], right: &Events) -> Result<Vec<u32>> {
         let ticks = self.axis.read::<T>(Side::Right, &right.times)?;
-        let mut ids = Vec::new();
-        if stretches.iter().any(Stretch::needs_keys) {
-            ids = reduce(&right.keys, ticks.values.len(), |key| self.windows.keys.find(key))?;
-        } else {
-            for Stretch { rows, key } in stretches {
-                ids.resize(ids.len() + (rows.end - rows.start) as usize, key.unwrap_or(NO_KEY));
-            }
-        }
+        let mut ids = RowRange::key_ids(ranges, right, &self.windows.keys)?;
         mask(&mut ids, ticks.nulls.as_ref());
         let places = self.windows.place(&ids, &ticks.values, &mut self.passed);
         if self.ends.is_empty() && self.keeps.is_empty() {
             return Ok(places);
         }
-        let positions = stretches.iter().flat_map(|stretch| stretch.rows.clone());
+        let positions = ranges.iter().flat_map(|range| range.rows.clone());
         for ((&place, &time), position) in places.iter().zip(&ticks.values).zip(positions) {
             if let Some(ends) = self.ends.get_mut(place as usize) {
                 ends.merge(&Ends([(time.into(), position); 2]));

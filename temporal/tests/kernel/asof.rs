@@ -3,8 +3,8 @@ use std::sync::Arc;
 use arrow::array::{Int64Array, UInt64Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
-use lance_temporal::asof::{Events, ProbesBuilder, Stretch, asof};
-use lance_temporal::summary::{Atlas, Summary, SummaryBuilder};
+use lance_temporal::asof::{Events, ProbesBuilder, RowRange, asof};
+use lance_temporal::summary::{Summary, SummaryBuilder, SummaryIndex};
 use lance_temporal::time::{Axis, TimeColumn};
 use lance_temporal::{NO_ROW, Rule, TieBreak};
 use rand::prelude::*;
@@ -40,7 +40,7 @@ fn matches_equal_the_naive_join_for_any_order_batching_and_pruning() {
         let clock = |types: &Types| TimeColumn::new("t", &types.time, None).unwrap();
         let parsed = tolerance.map(|tolerance| tolerance.to_string().parse().unwrap());
         let axis = Axis::new(clock(&left_types), clock(&right_types), parsed).unwrap();
-        let atlas = Atlas::new(axis.clone(), summaries(rng, &right, &right_types));
+        let index = SummaryIndex::new(axis.clone(), summaries(rng, &right, &right_types));
 
         let mut found = Vec::new();
         for chunk in left.chunks(*[7, 90, 1000].choose(rng).unwrap()) {
@@ -49,15 +49,15 @@ fn matches_equal_the_naive_join_for_any_order_batching_and_pruning() {
                 probes.push(&events(piece, &left_types)).unwrap();
             }
             let probes = probes.finish();
-            let all = vec![Stretch::unkeyed(0..right.len() as u64)];
-            let needed = if rng.random_bool(0.8) { atlas.needed(&probes) } else { all };
+            let all = vec![RowRange::unkeyed(0..right.len() as u64)];
+            let needed = if rng.random_bool(0.8) { index.needed(&probes) } else { all };
             assert!(needed.is_sorted_by(|a, b| a.rows.end <= b.rows.start), "seed {seed}");
-            let mut batches = Stretch::batches(needed, *[25, 300, 1000].choose(rng).unwrap());
+            let mut batches = RowRange::batches(needed, *[25, 300, 1000].choose(rng).unwrap());
             batches.shuffle(rng);
 
             let (mut sweeps, mut fed) = ([probes.sweep(), probes.sweep()], 0);
             for batch in batches {
-                let rows = batch.iter().flat_map(|stretch| stretch.rows.clone());
+                let rows = batch.iter().flat_map(|range| range.rows.clone());
                 let rows: Vec<_> = rows.map(|row| right[row as usize]).collect();
                 let mut input = events(&rows, &right_types);
                 if !batch[0].needs_keys() {

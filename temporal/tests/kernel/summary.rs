@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 use lance_temporal::Rule;
 use lance_temporal::asof::{Events, ProbesBuilder};
-use lance_temporal::summary::{Atlas, Bounds, Summary, SummaryBuilder};
+use lance_temporal::summary::{Bounds, Summary, SummaryBuilder, SummaryIndex};
 use lance_temporal::time::{Axis, TimeColumn};
 use rand::prelude::*;
 
@@ -69,10 +69,10 @@ fn a_short_stretch_of_probes_needs_few_rows_even_without_a_tolerance() {
         let summary = summarize(&integers(&right, 1), SummaryBuilder::ZONE_ROWS);
         let mut probes = ProbesBuilder::new(axis.clone(), Rule::default());
         probes.push(&integers(&left, 1)).unwrap();
-        let needed = Atlas::new(axis, vec![summary]).needed(&probes.finish());
-        let rows: u64 = needed.iter().map(|stretch| stretch.rows.end - stretch.rows.start).sum();
+        let needed = SummaryIndex::new(axis, vec![summary]).needed(&probes.finish());
+        let rows: u64 = needed.iter().map(|range| range.rows.end - range.rows.start).sum();
         assert!((1..=3 * 4096).contains(&rows), "{rows} rows");
-        assert!(needed.iter().all(|stretch| stretch.needs_keys() == needs_keys));
+        assert!(needed.iter().all(|range| range.needs_keys() == needs_keys));
     }
 }
 
@@ -86,4 +86,22 @@ fn a_cut_or_padded_summary_is_refused() {
     assert!((0..bytes.len()).all(|length| Summary::decode(&bytes[..length]).is_none()));
     bytes.push(0);
     assert_eq!(Summary::decode(&bytes), None);
+}
+
+#[test]
+fn float_keys_of_the_first_release_become_todays() {
+    let floats = [3.0, 0.5, 1e300, 3.0];
+    // A positive float's raw value is its bits, which that release stored as an integer's.
+    let raw: ArrayRef =
+        Arc::new(Int64Array::from_iter_values(floats.map(|it: f64| it.to_bits() as i64)));
+    let floats: ArrayRef = Arc::new(arrow::array::Float64Array::from(floats.to_vec()));
+    let other: ArrayRef = Arc::new(Int64Array::from(vec![1, 1, 2, 2]));
+    for is_float in [&[true][..], &[false, true]] {
+        let summary = |key: &ArrayRef| {
+            let keys = is_float.iter().map(|&float| if float { key } else { &other }.clone());
+            summarize(&Events { times: other.clone(), keys: keys.collect() }, 1)
+        };
+        assert_ne!(summary(&raw), summary(&floats));
+        assert_eq!(summary(&raw).with_float_keys(is_float), Some(summary(&floats)));
+    }
 }

@@ -121,20 +121,14 @@ fn add_leaves(field: &Field, mut lists: Vec<i32>, leaves: &mut Vec<Leaf>) {
 }
 
 impl Reader {
-    /// The bytes to allow for each decoded value of `column` in `rows`, blobs aside. A read of up
-    /// to 65,536 of those rows exceeds that by no more than about 16 MiB in all.
-    pub async fn width(&self, column: &Column, rows: Range<u64>) -> Result<u64> {
-        self.width_in(column, std::slice::from_ref(&rows)).await
-    }
-
-    /// Like [`Self::width`], for `positions` in any order. It looks only at the pages that they
+    /// Like [`Self::width_in`], for `positions` in any order. It looks only at the pages that they
     /// lie in, if they are few.
     pub async fn width_at(&self, column: &Column, positions: &[u64]) -> Result<u64> {
         if let Some(bytes) = column.fixed_width {
             return Ok(bytes);
         }
         if positions.len() > MAX_SORTED_POSITIONS {
-            return self.width(column, extent(positions)).await;
+            return self.width_in(column, &[extent(positions)]).await;
         }
         let mut rows: Vec<u64> = positions.iter().copied().filter(|&row| row != NO_ROW).collect();
         rows.sort_unstable();
@@ -152,7 +146,9 @@ impl Reader {
         }
     }
 
-    async fn width_in(&self, column: &Column, rows: &[Range<u64>]) -> Result<u64> {
+    /// The bytes to allow for each decoded value of `column` in `rows`, blobs aside. A read of up
+    /// to 65,536 of those rows exceeds that by no more than about 16 MiB in all.
+    pub async fn width_in(&self, column: &Column, rows: &[Range<u64>]) -> Result<u64> {
         if let Some(bytes) = column.fixed_width {
             return Ok(bytes);
         }

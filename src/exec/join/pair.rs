@@ -1,0 +1,102 @@
+//! One-to-one matching: pairs are taken closest first, and no row is used twice.
+//!
+//! It reaches a margin of some tolerances around a chunk, on both sides, and further for as long
+//! as the rows in the margin do not decide the pairs.
+
+use std::sync::Arc;
+
+use arrow::buffer::ScalarBuffer;
+use async_trait::async_trait;
+use lance_temporal::gather::matched;
+use lance_temporal::pairing::{Margin, pair};
+use lance_temporal::window::{Wanted, Windows};
+
+use super::asof::Taken;
+use super::side::Reading;
+use super::window::{COVERED_BYTES, WINDOW_BYTES};
+use super::{LeftRows, Matcher, Matches, Side, Temporal};
+use crate::Result;
+use crate::exec::task::{Demand, Step, Task};
+use crate::exec::{Attribute, ColumnPath, Relation};
+
+pub(super) struct Pair {
+    temporal: Temporal,
+    taken: Taken,
+    /// The whole left side, in which a row's rivals are.
+    rivals: Arc<Side>,
+}
+
+impl Pair {
+    pub fn new(temporal: Temporal, taken: Taken) -> Self {
+        let axis = temporal.right.axis.left_twice();
+        let rivals = Side::new(temporal.left.clone(), temporal.left_events.clone(), axis);
+        Self { temporal, taken, rivals }
+    }
+
+    /// The partner of each of `left`, as the pairing of both whole sides has it.
+    async fn partners(&self, task: &Task, left: &LeftRows) -> Step<Vec<u64>> {
+        let (probes, positions) = (self.temporal.probes(left)?, left.positions.to_list());
+        let wanted = Wanted { rows: true, ..Wanted::default() };
+        let (mut margin, mut task) = (Margin::first(&self.temporal.right.axis), task.clone());
+        loop {
+            let frame = Some(margin.frame());
+            let right = self.temporal.needed(&task, left, &probes, frame).await?;
+            task.share = None;
+            let rivals = match self.rivals.index(&task, true).await? {
+                Some(index) => index.needed_within(&probes, frame),
+                None => self.rivals.everything(),
+            };
+            let (windows, mut sides) =
+                (Arc::new(Windows::new(&probes, margin.frame())), Vec::new());
+            for (side, needed) in [(&self.rivals, rivals), (&self.temporal.right, right)] {
+                let reading = Reading::of_events(&task);
+                sides.push(side.scan(&task, needed, reading, &windows, &wanted).await?.covered);
+            }
+            match pair(&probes, &positions, margin, [&sides[0], &sides[1]]) {
+                Some(matches) => return Ok(matches),
+                None => margin = margin.wider(),
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Matcher for Pair {
+    fn describe(&self) -> (&'static str, String) {
+        ("pair", "ASOF one_to_one".into())
+    }
+
+    fn columns(&self) -> &[Attribute] {
+        &self.taken.columns
+    }
+
+    fn right(&self) -> &Relation {
+        &self.temporal.right.relation
+    }
+
+    fn left_inputs(&self) -> Vec<ColumnPath> {
+        self.temporal.left_inputs()
+    }
+
+    fn temporal(&self) -> Option<&Temporal> {
+        Some(&self.temporal)
+    }
+
+    fn has_one_match(&self) -> bool {
+        true
+    }
+
+    async fn demand(&self, wanted: &[ColumnPath], threads: u64) -> Result<Demand> {
+        let mut demand = self.taken.demand(self.right(), wanted, 1, threads).await?;
+        let covered = COVERED_BYTES * (1 + self.temporal.density());
+        demand.working += self.temporal.probe_bytes(threads) + WINDOW_BYTES + covered;
+        Ok(demand)
+    }
+
+    async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
+        let matches = ScalarBuffer::from(self.partners(task, left).await?);
+        let columns = self.right().fetch(task, &matches, &self.taken.sources(wanted)).await?;
+        let found = matched(&matches);
+        Ok(self.taken.matches(columns, matches, found))
+    }
+}

@@ -1,0 +1,128 @@
+//! One join of a route, and the choice of its relationship.
+
+use crate::base::options::{JoinOptions, Value, WindowOptions};
+use crate::{Error, LanceGroup, Relationship, Result};
+
+pub(crate) struct Link {
+    pub name: String,
+    /// The earlier link whose matches are its left rows, unless the base's rows are.
+    pub via: Option<usize>,
+    /// With the query's overrides applied. One that is not stored has no name.
+    pub relationship: Relationship,
+    /// The window, if the right rows are aggregated instead of matched.
+    pub window: Option<WindowOptions>,
+    /// What it gives of the right's columns, unless that is all but the keys.
+    pub columns: Option<Vec<String>>,
+}
+
+impl Link {
+    pub(super) fn new(
+        name: &str,
+        via: Option<usize>,
+        stored: &Relationship,
+        overrides: &JoinOptions,
+    ) -> Result<Self> {
+        if !stored.is_join() {
+            let problem = format!("has type '{}', which cannot be joined by", stored.kind);
+            let remedy = "use a relationship of type temporal_asof or foreign_key";
+            return Err(Error::invalid(format!("relationship '{}'", stored.name), problem, remedy));
+        }
+        stored.check_usable()?;
+        let mut relationship = stored.clone();
+        relationship.options = stored.options.overridden_by(overrides);
+        Ok(Self { name: name.to_string(), via, relationship, window: None, columns: None })
+    }
+
+    /// What the names of its columns start with.
+    pub fn prefix(&self) -> String {
+        self.relationship.options.prefix_for(&self.name)
+    }
+
+    /// Makes it a window. `given` are the options that the user chose for it.
+    pub(super) fn aggregate(&mut self, given: &JoinOptions, window: &WindowOptions) -> Result<()> {
+        let refused =
+            |problem: &str, remedy: &str| Err(Error::invalid("the window", problem, remedy));
+        if self.relationship.kind != Relationship::TEMPORAL_ASOF {
+            let problem =
+                format!("uses relationship '{}', which has no times", self.relationship.name);
+            return refused(&problem, "choose one of type temporal_asof");
+        }
+        let applies = |(name, _): &(&str, Value)| WindowOptions::JOIN_NAMES.contains(name);
+        let unfit = given.values().into_iter().find(|option| !applies(option)).map(|it| it.0);
+        if let Some(name) = unfit.or(self.columns.as_ref().map(|_| "columns")) {
+            return refused(&format!("has '{name}', which only a match takes"), "leave it out");
+        }
+        if window.before.or(window.after).is_none() {
+            return refused("has no length", "give 'before' or 'after', as in before => '50ms'");
+        }
+        for (name, length) in [("before", window.before), ("after", window.after)] {
+            if let Some(length) = length.filter(|length| length.signum() < 0) {
+                let reason = "it cannot be negative; 'right_offset' moves a whole window";
+                return Err(Value::from(length).rejected(name, reason));
+            }
+        }
+        let stored = std::mem::take(&mut self.relationship.options).values();
+        for (name, value) in stored.into_iter().filter(applies) {
+            self.relationship.options.set(name, &value)?;
+        }
+        self.window = Some(window.clone());
+        Ok(())
+    }
+}
+
+/// The relationship from `left` to `right`, or a blank one if there is none.
+pub(super) fn between(
+    group: &LanceGroup,
+    left: &str,
+    right: &str,
+    given: &JoinOptions,
+) -> Result<Relationship> {
+    let from = |a: &str, b: &str| -> Vec<&Relationship> {
+        group.relationships_to(b).filter(|r| r.is_join() && r.left == a).collect()
+    };
+    let candidates = from(left, right);
+    let Some(&first) = candidates.first() else {
+        // Joining the other way round without its keys would quietly mix up recordings.
+        let loses_keys =
+            |r: &&Relationship| given.by.is_none() && !r.options.left_keys().is_empty();
+        let meant = |r: &&Relationship| *given == JoinOptions::default() || loses_keys(r);
+        return match from(right, left).into_iter().find(meant) {
+            Some(reversed) => Err(other_members(reversed, left, right)),
+            None => Ok(Relationship::between("", left, right)),
+        };
+    };
+    // Several are no obstacle if the given options leave no difference between them.
+    let effect = |stored: &Relationship| {
+        let merged = Link::new(right, None, stored, given).ok()?.relationship.normalized();
+        Some((merged.kind, merged.options, merged.foreign))
+    };
+    if candidates.iter().any(|other| effect(other) != effect(first)) {
+        let problem = format!("are linked by more than one relationship: {}", listed(&candidates));
+        let object = format!("members '{left}' and '{right}'");
+        return Err(Error::invalid(object, problem, "choose one with 'relationship'"));
+    }
+    Ok(first.clone())
+}
+
+pub(super) fn other_members(relationship: &Relationship, left: &str, right: &str) -> Error {
+    let Relationship { name, left: from, right: to, .. } = relationship;
+    Error::invalid(
+        format!("relationship '{name}'"),
+        format!("joins '{from}' to '{to}', not '{left}' to '{right}'"),
+        "use its own left and right, or spell out an ad hoc join with 'by' and no 'relationship'",
+    )
+}
+
+pub(super) fn described(relationship: &Relationship) -> String {
+    format!("{} ({} to {})", relationship.name, relationship.left, relationship.right)
+}
+
+pub(super) fn listed(relationships: &[&Relationship]) -> String {
+    const SHOWN: usize = 20;
+    let names: Vec<_> = relationships.iter().take(SHOWN).map(|r| described(r)).collect();
+    match relationships.len() {
+        0 => "none".to_string(),
+        1..=SHOWN => names.join(", "),
+        all => format!("{} and {} more", names.join(", "), all - SHOWN),
+    }
+}
