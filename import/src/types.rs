@@ -169,6 +169,9 @@ impl Rest<'_> {
     fn data_type(&mut self, mut depth: usize) -> Option<(DataType, TextKind)> {
         (depth <= MAX_DEPTH).then_some(())?;
         let name = std::iter::from_fn(|| self.word()).collect::<Vec<_>>().join(" ").to_uppercase();
+        if let Some(item) = name.strip_suffix(" ARRAY") {
+            return Some((DataType::new_list(plain(item, &[])?, true), TextKind::Any));
+        }
         let mut kind = match name.as_str() {
             "UUID" | "GUID" => TextKind::Uuid,
             "JSON" => TextKind::Json,

@@ -451,9 +451,12 @@ def test_values_are_not_appended_as_text_to_a_column_that_had_none(load, first, 
     assert "VARCHAR" not in load.columns()["ax"]
 
 
-def test_a_cut_file_is_recovered_when_asked(load):
+def test_a_cut_file_is_recovered_when_asked(load, caplog):
     assert "recover => true" in load.refusal("t,x\n1,2\n3,4\n5")
     assert load("t,x\n1,2\n3,4\n5", recover=True) == [("1", "2"), ("3", "4")]
+    caplog.clear()
+    lance_group.open_group(load.group).import_files("n", load.folder / "log.txt", recover=True)
+    assert caplog.text.count("log.txt' is left out") == 1
 
 
 def test_reserved_names_get_a_suffix(load):

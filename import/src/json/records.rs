@@ -43,7 +43,7 @@ impl Records {
                 _ => {
                     let text = String::from_utf8_lossy(buffer);
                     let line = quoted(text.lines().next().unwrap_or_default());
-                    let remedy = "write each row as {\"column\": value}";
+                    let remedy = "remove it, or write it as {\"column\": value}";
                     return Err(Error::invalid(
                         &self.place,
                         format!("({line}) is not an object"),

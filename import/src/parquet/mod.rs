@@ -2,6 +2,7 @@
 
 mod annotations;
 mod partitions;
+mod repair;
 mod unite;
 mod variant;
 
@@ -16,6 +17,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::errors::ParquetError;
 
 use self::annotations::Annotations;
 use self::partitions::Partitions;
@@ -185,13 +187,33 @@ fn row_group(file: File, metadata: ArrowReaderMetadata, at: usize) -> Result<Bat
     });
     let row_bytes = sizes.fold(0, i64::saturating_add) / group.num_rows().max(1);
     let rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, MAX_BATCH_ROWS) as usize;
-    let builder =
-        ParquetRecordBatchReaderBuilder::new_with_metadata(file.open()?.into_inner(), metadata);
-    let mut reader =
-        guarded(&file, || builder.with_row_groups(vec![at]).with_batch_size(rows).build())?;
-    Ok(Box::new(std::iter::from_fn(move || {
-        guarded(&file, || reader.next().transpose()).transpose()
-    })))
+    let start = move |input, metadata, at, done| {
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, metadata);
+        builder.with_row_groups(vec![at]).with_offset(done).with_batch_size(rows).build()
+    };
+    let input = file.open()?.into_inner();
+    let mut reader = guarded(&file, || start(input, metadata.clone(), at, 0))?;
+    let footer = metadata.metadata().file_metadata();
+    let (mut may_repair, mut done) =
+        (footer.created_by().is_some_and(|it| it.starts_with("DuckDB")), 0);
+    let options = ArrowReaderOptions::new().with_parquet_schema(footer.schema_descr_ptr());
+    let mut next = move || {
+        let mut batch = guarded(&file, || reader.next().transpose());
+        if batch.is_err() && std::mem::take(&mut may_repair) {
+            tracing::info!(
+                "row group {at} of {file} is not valid Parquet, so a corrected copy is read"
+            );
+            let input = file.open()?.into_inner();
+            batch = guarded(&file, || {
+                let copy = repair::repaired(input, at)?;
+                let metadata = ArrowReaderMetadata::load(&copy, options.clone())?;
+                reader = start(copy, metadata, 0, done)?;
+                reader.next().transpose().map_err(ParquetError::from)
+            });
+        }
+        batch.inspect(|batch| done += batch.as_ref().map_or(0, RecordBatch::num_rows))
+    };
+    Ok(Box::new(std::iter::from_fn(move || next().transpose())))
 }
 
 /// `batches`, or the error that there are none.

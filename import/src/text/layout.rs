@@ -96,7 +96,7 @@ impl Sample {
         if options.header != Some(false) && !has_values {
             self.check_no_units(options)?;
         }
-        if options.header.is_none() && commented(false).is_none() {
+        if options.header != Some(false) && commented(false).is_none() {
             self.check_no_padded_title(options)?;
         }
         let (headings, is_header) = match options.header {

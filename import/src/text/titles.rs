@@ -52,20 +52,20 @@ impl Sample {
             }
             // A data frame leaves its first title empty, and a word in its first row may be a stray.
             let starts_left = !first.fields.get(0).is_empty();
-            let is_header = match self.words_over_values(at, options).len() {
+            let words = self.words_over_values(at, options).len();
+            let is_header = match words {
+                _ if options.header.is_some() && (words == 0 || options.types.is_some()) => false,
                 0 => starts_left && at == 1 && count(first) == 1 && count(row) > 2,
                 1 => starts_left && !above.iter().any(has_values),
                 _ => true,
             };
             if is_header {
                 let line = row.place.number;
+                let or_else = if words == 0 { ", or else header => true" } else { "" };
                 return Err(Error::invalid(
                     &first.place,
                     format!("({}) looks like a title above the header", quoted(&first.raw)),
-                    format!(
-                        "pass skip => {} if line {line} holds the names, or else header => true",
-                        line - 1
-                    ),
+                    format!("pass skip => {} if line {line} holds the names{or_else}", line - 1),
                 ));
             }
         }
@@ -75,11 +75,15 @@ impl Sample {
     /// Refuses a row of units under the header.
     pub fn check_no_units(&self, options: &ImportOptions) -> Result<()> {
         let Some((at, words)) = self.last_header(options) else { return Ok(()) };
-        let are_units = words.iter().all(|word| is_unit(word) || *word == "-");
-        if !are_units || !words.iter().any(|word| is_unit(word)) || options.types.is_some() {
+        let (row, above) = (&self.rows[at], &self.rows[at - 1]);
+        // A dash stands for no unit. Beside anything else, it is more likely a missing value.
+        let only_dashes =
+            row.fields.count() > 1 && row.fields.iter().all(|it| matches!(it, "" | "-"));
+        let are_units = words.iter().all(|word| is_unit(word) || *word == "-")
+            && (only_dashes || words.iter().any(|word| is_unit(word)));
+        if !are_units || options.types.is_some() {
             return Ok(());
         }
-        let (row, above) = (&self.rows[at], &self.rows[at - 1]);
         let titles = heading::headings(&above.raw, &self.delimiter, false);
         // Short names such as `m` and `s` are no units if what stands above them is a title.
         if titles.len() < row.fields.filled() {
@@ -169,5 +173,8 @@ fn is_unit(word: &str) -> bool {
         factor.trim_end_matches(|c: char| c.is_numeric() || "^-".contains(c)).to_lowercase()
     });
     let is_known = |factor: String| UNITS.split(' ').any(|unit| unit == factor);
-    is_bracketed || word.starts_with(['°', '%', 'µ']) || factors.all(is_known)
+    is_bracketed
+        || word.starts_with(['°', 'µ'])
+        || ["%", "$", "€", "£", "¥"].contains(&word)
+        || factors.all(is_known)
 }

@@ -41,6 +41,7 @@ impl TimeFormat {
                 "%n" => Part::Decimals(9),
                 "%Z" => Part::ZoneName,
                 "%z" => items("%#z")?,
+                "%H" | "%-H" if format.contains("%p") => items("%I")?,
                 "%c" => items("%Y-%m-%d %H:%M:%S")?,
                 "%x" => items("%Y-%m-%d")?,
                 _ => items(code)?,
@@ -108,4 +109,22 @@ fn completed(mut parsed: Parsed) -> Option<NaiveDateTime> {
     _ = (parsed.set_ampm(false), parsed.set_hour12(12), parsed.set_minute(0), parsed.set_second(0));
     // Arrow has no leap seconds.
     parsed.to_naive_datetime_with_offset(0).ok().filter(|_| parsed.second() != Some(60))
+}
+
+/// The format of a stamp such as `01/02/2024 10:00:00.5`, given the codes of its first three numbers.
+pub fn format_like(stamp: &str, date: [&str; 3]) -> String {
+    let mut codes = date.into_iter().chain(["%H", "%M", "%S"]);
+    let (mut format, mut rest) = (String::new(), stamp);
+    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
+        let (between, number) = rest.split_at(start);
+        if let Some(before) = between.strip_suffix(['+', '-']).filter(|_| format.contains("%M")) {
+            (format, rest) = (format + before + "%z", "");
+            break;
+        }
+        rest = number.trim_start_matches(|c: char| c.is_ascii_digit());
+        let decimals = if number.len() - rest.len() > 6 { "%n" } else { "%f" };
+        format = format + between + codes.next().unwrap_or(decimals);
+    }
+    let format = format + &rest.to_uppercase().replace('Z', "%z").replace("UTC", "%Z");
+    format.replace("AM", "%p").replace("PM", "%p")
 }

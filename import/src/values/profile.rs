@@ -2,6 +2,7 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 
+use super::format::format_like;
 use super::number::{self, Digits, Notation};
 use super::stamp::{Day, Stamp};
 use super::{Place, is_boolean, is_missing, quoted};
@@ -262,7 +263,8 @@ impl Profile {
 
     /// The column's decimal mark.
     pub fn mark(&self, column: &str, rule: MarkRule) -> Result<char> {
-        let remedy = "pass decimal_separator => '.' or ',', or give the column a type in 'types'";
+        let remedy =
+            &format!("pass decimal_separator => '.' or ',', or types => {{'{column}': 'VARCHAR'}}");
         let mark = match (rule, &self.decimal[0].first, &self.decimal[1].first) {
             (MarkRule::Given(mark), ..) => return Ok(mark),
             (_, Some(point), Some(comma)) => {
@@ -290,21 +292,29 @@ impl Profile {
 
     /// Whether dates such as `01/02/2024` have the day first.
     pub fn is_day_first(&self, column: &str) -> Result<bool> {
-        let remedy = |year| match self.has_time {
-            true => format!("pass timestamp_format, such as '%d/%m/{year} %H:%M:%S'"),
-            false => format!("pass date_format => '%d/%m/{year}' or '%m/%d/{year}'"),
+        let remedy = |example: &Example, year| {
+            let option = if self.has_time { "timestamp_format" } else { "date_format" };
+            let [day_first, month_first] = [["%d", "%m", year], ["%m", "%d", year]]
+                .map(|date| format_like(&example.value, date));
+            format!("pass {option} => '{day_first}' or '{month_first}'")
         };
         if let Some(short) = &self.short_year.first {
-            return Err(short.error(column, "in which any part may be the year", &remedy("%y")));
+            return Err(short.error(
+                column,
+                "in which any part may be the year",
+                &remedy(short, "%y"),
+            ));
         }
         match (&self.day_first.first, &self.month_first.first, &self.unordered.first) {
             (Some(day), Some(month), _) => {
                 let problem = format!("with the day first, but also {}", month.describe());
                 Err(day.error(column, &problem, "write all dates in one order"))
             }
-            (None, None, Some(open)) => {
-                Err(open.error(column, "which may have the day or the month first", &remedy("%Y")))
-            }
+            (None, None, Some(open)) => Err(open.error(
+                column,
+                "which may have the day or the month first",
+                &remedy(open, "%Y"),
+            )),
             (day, ..) => Ok(day.is_some()),
         }
     }

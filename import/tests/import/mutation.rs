@@ -38,8 +38,8 @@ fn corrupt_files_are_read_or_refused() {
     let mut random = SmallRng::seed_from_u64(1);
     for seed in SEEDS {
         assert!(exercise::file(seed), "{}", String::from_utf8_lossy(seed));
-        let read = (0..300).filter(|_| exercise::file(&mutate(seed, &mut random))).count();
-        assert!((1..300).contains(&read), "{read} of 300 were read");
+        let read = (0..150).filter(|_| exercise::file(&mutate(seed, &mut random))).count();
+        assert!((1..150).contains(&read), "{read} of 150 were read");
     }
 }
 

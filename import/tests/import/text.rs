@@ -44,6 +44,8 @@ fn the_advice_for_titles_and_units_gives_the_table() {
         ("Test drive\n\ntimestamp,ax,label\n", 2, ""),
         ("timestamp,ax,label\ns,m/s^2,\n", 2, NAMES),
         ("timestamp,ax,label\n,[g],\n", 2, NAMES),
+        ("timestamp,ax,label\n,-,\n", 2, NAMES),
+        ("timestamp,ax,label\n-,$,\n", 2, NAMES),
         ("#timestamp,ax,label\ns,m,m\n", 2, NAMES),
         ("Test drive,,\ntimestamp,ax,label\nms,°/s,-\n", 3, NAMES),
     ] {
@@ -55,6 +57,36 @@ fn the_advice_for_titles_and_units_gives_the_table() {
             let rows = rows(&file, &ImportOptions { skip, names, ..ImportOptions::default() });
             assert_eq!((rows[0].as_str(), rows.len()), ("timestamp|ax|label", 1 + count));
         }
+    }
+}
+
+#[test]
+fn a_title_is_no_header_even_if_a_header_is_promised() {
+    let file = format!("Test drive,\n,\ntimestamp,label\n{}", "1,a\n".repeat(9));
+    for header in [None, Some(true)] {
+        let error = refusal(&file, &ImportOptions { header, ..ImportOptions::default() });
+        assert!(error.ends_with("pass skip => 2 if line 3 holds the names"), "{error}");
+    }
+}
+
+#[test]
+fn the_formats_that_are_advised_read_the_date() {
+    for (stamp, time) in [
+        ("01/02/2024 09:00:00.003", "09:00:00.003"),
+        ("01-02-2024 09:00:00.000000001", "09:00:00.000000001"),
+        ("1/2/24 9:30 PM", "21:30:00"),
+        ("01/02/2024 09:00-02:00", "11:00:00Z"),
+        ("01/02/2024 09:00:00Z", "09:00:00Z"),
+    ] {
+        let file = format!("t,x\n{stamp},1\n");
+        let error = refusal(&file, &ImportOptions::default());
+        let (_, advice) = error.split_once("timestamp_format => ").unwrap();
+        let read = advice.split(" or ").map(|format| {
+            let timestamp_format = Some(format.trim_matches('\'').to_string());
+            rows(&file, &ImportOptions { timestamp_format, ..ImportOptions::default() }).remove(1)
+        });
+        let expected = ["02-01", "01-02"].map(|day| format!("2024-{day}T{time}|1"));
+        assert_eq!(read.collect::<Vec<_>>(), expected);
     }
 }
 

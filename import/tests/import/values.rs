@@ -25,6 +25,8 @@ pub const READ: &[(&str, &str)] = &[
     ("INTERVAL\n\n-00:00:01", "-PT1S"),
     ("INTERVAL\n\n90", "PT90S"),
     ("INT[2][]\n\n[[1, null], null]", "[[1, NULL], NULL]"),
+    ("INTEGER ARRAY\n\n[1]", "[1]"),
+    ("\n%x %H %p\n2024-01-31 10 PM", "2024-01-31T22:00:00"),
     ("VARCHAR[2]\n\n[\"a\", 1]", "[a, 1]"),
     ("STRUCT(\"a b\" INT, c BOOLEAN[])\n\n{\"c\": [true]}", "{a b: NULL, c: [true]}"),
     ("MAP(INT, DOUBLE)\n\n{\"1\": 2.5}", "{1: 2.5}"),
