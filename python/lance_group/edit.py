@@ -3,22 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 
+from ._options import CommitOptions, MemberOptions, RelationshipOptions, StoredViewOptions, keywords
 from ._values import Option, Place
 from .errors import InvalidError
 from .rows import Mode
-
-
-class CommitOptions(TypedDict, total=False):
-    """The keyword arguments of every commit."""
-
-    # Kept in the group's history.
-    message: str | None
-    # Fails unless this is the latest version.
-    expect_version: int | None
-    # The default is to show it in a terminal or a notebook.
-    progress: bool | None
 
 
 @dataclass(frozen=True)
@@ -39,31 +29,42 @@ class Changes(ABC):
     @abstractmethod
     def _then(self, step: Step, commit: Mapping[str, Any]) -> Self: ...
 
-    def _with_options(self, kind: str, options: Mapping[str, Option], **arguments: Option) -> Self:
+    def _with_options(self, kind: str, options: Mapping[str, object], **arguments: Option) -> Self:
         commit = {name: options[name] for name in options.keys() & CommitOptions.__optional_keys__}
         own = {name: value for name, value in options.items() if name not in commit}
         return self._then(Step(kind, own | arguments), commit)
 
+    @keywords
     def write_member(
         self, name: str, data: Any, *, mode: Mode = "create", **commit: Unpack[CommitOptions]
     ) -> Self:
         """Writes a DataFrame or any Arrow stream into the group's folder, and pins it."""
         return self._then(Step("write_member", {"name": name, "mode": mode}, data), commit)
 
-    def add_member(self, name: str, uri: Place, **options: Option) -> Self:
+    @keywords
+    def add_member(self, name: str, uri: Place, **options: Unpack[MemberOptions]) -> Self:
         """Pins a Lance dataset. A relative `uri` starts at the group's folder."""
         return self._with_options("add_member", options, name=name, uri=uri)
 
-    def add_relationship(self, name: str, left: str, right: str, **options: Option) -> Self:
+    @keywords
+    def add_relationship(
+        self, name: str, left: str, right: str, **options: Unpack[RelationshipOptions]
+    ) -> Self:
         """Records how the rows of two members match."""
         return self._with_options("add_relationship", options, name=name, left=left, right=right)
 
+    @keywords
     def add_view(
-        self, name: str, base: str, include: Sequence[str] | None = None, **options: Option
+        self,
+        name: str,
+        base: str,
+        include: Sequence[str] | None = None,
+        **options: Unpack[StoredViewOptions],
     ) -> Self:
         """Records a view: a base member, and the members to align with it."""
         return self._with_options("add_view", options, name=name, base=base, include=include)
 
+    @keywords
     def set(
         self,
         *,
@@ -75,10 +76,12 @@ class Changes(ABC):
         details = {"description": description, "properties": properties}
         return self._then(Step("set", details), commit)
 
+    @keywords
     def drop(self, name: str, **commit: Unpack[CommitOptions]) -> Self:
         """Removes an entry, and never its data."""
         return self._then(Step("drop", {"name": name}), commit)
 
+    @keywords
     def repin(
         self,
         members: Sequence[str] | None = None,
@@ -89,14 +92,17 @@ class Changes(ABC):
         """Moves all members, or the named ones, to their latest versions together."""
         return self._then(Step("repin", {"members": members, "rebind": rebind}), commit)
 
+    @keywords
     def apply(self, spec: Place, *, rebind: bool = False, **commit: Unpack[CommitOptions]) -> Self:
         """Makes the group equal to a spec, given as text or as a file."""
         return self._then(Step("apply", {"spec": spec, "rebind": rebind}), commit)
 
+    @keywords
     def restore(self, version: int, **commit: Unpack[CommitOptions]) -> Self:
         """Commits an earlier version anew."""
         return self._then(Step("restore", {"version": version}), commit)
 
+    @keywords
     def migrate_field_ids(self, member: str, **commit: Unpack[CommitOptions]) -> Self:
         """Turns on Lance's stable field ids for a member's dataset, for good."""
         return self._then(Step("migrate_field_ids", {"member": member}), commit)

@@ -9,11 +9,24 @@ import pyarrow as pa
 
 from . import _html, _native
 from ._feed import Feed
+from ._options import (
+    AlignOptions,
+    CommitOptions,
+    ExpireOptions,
+    ImportOptions,
+    JoinOptions,
+    MaterializeOptions,
+    ReportOptions,
+    ResampleOptions,
+    ViewOptions,
+    WindowOptions,
+    keywords,
+)
 from ._progress import Progress
 from ._session import Session, Settings
-from ._values import Option, Place, named
+from ._values import Place, named
 from .connection import load
-from .edit import Changes, CommitOptions, Edit, Step
+from .edit import Changes, Edit, Step
 from .report import Report
 from .rows import Rows
 
@@ -24,6 +37,7 @@ if TYPE_CHECKING:
 _Snapshot = tuple[str, str, int, str]
 
 
+@keywords
 def open_group(
     name: Place,
     *,
@@ -39,6 +53,7 @@ def open_group(
     return Group(session, name, _native.resolve(*session.prepare(arguments)), is_held)
 
 
+@keywords
 def create_group(
     name: Place, *, exist_ok: bool = False, message: str | None = None, **settings: Unpack[Settings]
 ) -> "Group":
@@ -164,54 +179,69 @@ class Group(Changes):
         """A stored view's rows. `rows`, such as a DataFrame or a file, stand in for its base."""
         return self._rows("view", view=view, filter=filter, result_filter=result_filter, rows=rows)
 
-    def explain(self, view: str, *, measure: bool = False, **options: Option) -> pa.Table:
+    @keywords
+    def explain(
+        self, view: str, *, measure: bool = False, **options: Unpack[ViewOptions]
+    ) -> pa.Table:
         """One row per step of reading a view. With `measure` it is read, and each step timed."""
         return self._listing("explain", view=view, measure=measure, **options)
 
+    @keywords
     def align(
         self,
         base: str,
         with_: Sequence[str],
         relationship: str | Sequence[str] | None = None,
-        **options: Option,
+        **options: Unpack[AlignOptions],
     ) -> Rows:
         """The rows of a view that is not stored. `options` override those of the relationships."""
         return self._rows("align", base=base, include=with_, relationships=relationship, **options)
 
+    @keywords
     def asof_join(
-        self, left: str | None = None, right: str | None = None, **options: Option
+        self, left: str | None = None, right: str | None = None, **options: Unpack[JoinOptions]
     ) -> Rows:
         """Joins two members, by a `relationship`, by `options` alone, or by both."""
         return self._rows("asof_join", left=left, right=right, **options)
 
-    def resample(self, member: str, **options: Option) -> Rows:
+    @keywords
+    def resample(self, member: str, **options: Unpack[ResampleOptions]) -> Rows:
         """A member on a regular grid of times, given by `every` or `rate`."""
         return self._rows("resample", member=member, **options)
 
-    def window(self, left: str | None = None, right: str | None = None, **options: Option) -> Rows:
+    @keywords
+    def window(
+        self, left: str | None = None, right: str | None = None, **options: Unpack[WindowOptions]
+    ) -> Rows:
         """Each left row with `aggregates` of the right rows from `before` it to `after` it."""
         return self._rows("window", left=left, right=right, **options)
 
-    def report(self, relationship: str, **options: Option) -> Report:
+    @keywords
+    def report(self, relationship: str, **options: Unpack[ReportOptions]) -> Report:
         """Measures how well a relationship matches, per key."""
         return Report(relationship, self._listing("report", relationship=relationship, **options))
 
+    @keywords
     def edit(self, **commit: Unpack[CommitOptions]) -> Edit:
         """Collects several changes, to be committed as one version."""
         return Edit(lambda steps: self._commit(steps, commit).version)
 
+    @keywords
     def import_files(
         self,
         name: str,
         files: Place | Sequence[Place],
         *,
         progress: bool | None = None,
-        **options: Option,
+        **options: Unpack[ImportOptions],
     ) -> Self:
         """Writes CSV, JSON or Parquet files as a member, and pins it."""
         return self._act("import", f"Importing {name}", progress, name=name, files=files, **options)
 
-    def materialize(self, view: str, *, progress: bool | None = None, **options: Option) -> Self:
+    @keywords
+    def materialize(
+        self, view: str, *, progress: bool | None = None, **options: Unpack[MaterializeOptions]
+    ) -> Self:
         """Writes a view as a Lance dataset, which reads of the view use while it is fresh."""
         return self._act("materialize", f"Materializing {view}", progress, view=view, **options)
 
@@ -220,7 +250,8 @@ class Group(Changes):
         self._listing("tag", name=name, version=self.version if version is None else version)
         return self
 
-    def expire(self, **options: Option) -> pa.Table:
+    @keywords
+    def expire(self, **options: Unpack[ExpireOptions]) -> pa.Table:
         """Releases the protection that only old, untagged versions hold, and lists it."""
         return self._session.fetch("expire", {"group": self._address, **options})
 

@@ -6,8 +6,9 @@ from typing import Unpack
 
 import pyarrow as pa
 
+from ._options import ReportOptions, UnionOptions, UnionViewOptions, keywords
 from ._session import Session, Settings
-from ._values import Option, Place
+from ._values import Place
 from .rows import Rows
 
 
@@ -20,12 +21,18 @@ class Groups:
     def __init__(self, session: Session, arguments: dict[str, object]) -> None:
         self._session, self._arguments = session, arguments
 
-    def scan(self, member: str, *, filter: str | None = None, **options: Option) -> Rows:
+    @keywords
+    def scan(
+        self, member: str, *, filter: str | None = None, **options: Unpack[UnionOptions]
+    ) -> Rows:
         """A member's rows in each group. `missing` and `types` settle how groups differ."""
         arguments = {"member": member, "filter": filter, **options}
         return Rows(self._session, "scan", self._arguments | arguments)
 
-    def view(self, view: str, *, filter: str | None = None, **options: Option) -> Rows:
+    @keywords
+    def view(
+        self, view: str, *, filter: str | None = None, **options: Unpack[UnionViewOptions]
+    ) -> Rows:
         """A view's rows in each group."""
         arguments = {"view": view, "filter": filter, **options}
         return Rows(self._session, "view", self._arguments | arguments)
@@ -50,16 +57,18 @@ class Groups:
         """A member's columns in each group."""
         return self._session.fetch("columns", self._arguments | {"member": member})
 
-    def verify(self, **options: Option) -> pa.Table:
+    def verify(self, *, deep: bool = False) -> pa.Table:
         """Checks each group, and lists each problem."""
-        return self._session.fetch("verify", self._arguments | options)
+        return self._session.fetch("verify", self._arguments | {"deep": deep})
 
-    def report(self, relationship: str, **options: Option) -> pa.Table:
+    @keywords
+    def report(self, relationship: str, **options: Unpack[ReportOptions]) -> pa.Table:
         """Measures how well a relationship matches, per group and key."""
         arguments = self._arguments | {"relationship": relationship, **options}
         return self._session.fetch("report", arguments)
 
 
+@keywords
 def open_groups(
     names: Place | Sequence[Place],
     *,
@@ -74,6 +83,7 @@ def open_groups(
     return Groups(Session.of(settings), dict(arguments))
 
 
+@keywords
 def list_groups(folder: Place | None = None, **settings: Unpack[Settings]) -> pa.Table:
     """One row per group at any depth in a folder, or else in the namespace."""
     return Session.of(settings).fetch("list", {"folder": folder})

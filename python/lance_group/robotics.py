@@ -9,6 +9,7 @@ from typing import Literal, Unpack
 
 import pyarrow as pa
 
+from ._options import keywords
 from ._progress import Progress
 from ._session import Session, Settings
 from ._values import Place
@@ -17,6 +18,7 @@ from .rows import Mode
 _VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm")
 
 
+@keywords
 def ingest(
     group: Place,
     logs: Place | Sequence[Place],
