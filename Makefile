@@ -18,7 +18,7 @@ SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 	soak format bench bench-kernel clean
 .PHONY: wheel test-packaging bench-connectors bench-appenders
 .PHONY: dist repository test-v2 configure_ci test_release
-.PHONY: test-lerobot env-lerobot
+.PHONY: test-lerobot bench-lerobot env-lerobot
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -106,6 +106,10 @@ bench-connectors: env-venv release ## Measure Python, DataFusion and Spark (RECO
 
 bench-appenders: env-venv release ## Time 64 writers of one member, at once and in turn
 	@PYTHONPATH=python $(VENV)/python -m benches.appenders
+
+bench-lerobot: env-lerobot release ## Measure training reads beside LeRobot's (B=numeric jpeg video)
+	@PYTHONPATH=python:test/python "$(LEROBOT)/bin/python" -m benches.training $(B) \
+		--folder "$(LANCE_GROUP_CACHE)/bench/training"
 
 bench-kernel: ## Measure the kernel alone with Criterion
 	$(CARGO) bench --workspace --locked --bench kernel

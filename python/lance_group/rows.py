@@ -216,11 +216,12 @@ class Rows:
         return self._with_columns(None)
 
     def _at_version(self) -> dict[str, object]:
-        names = ("group", "version", "tag", "as_of", "snapshots", "missing")
+        names = ("group", "version", "tag", "as_of", "snapshots")
         return {name: value for name, value in self._arguments.items() if name in names}
 
     def _member(self, name: str) -> "Rows":
-        return Rows(self._session, "scan", self._at_version() | {"member": name})
+        arguments = {"member": name, "missing": "skip" if self._table.groups() else None}
+        return Rows(self._session, "scan", self._at_version() | arguments)
 
     def _listing(self, function: str) -> pa.Table:
         return self._session.fetch(function, self._at_version())

@@ -75,6 +75,26 @@ def test_lerobot_opens_what_was_written(tmp_path, group, video, backend):
     assert theirs.meta.stats["observation.images.top"]["std"].shape == (3, 1, 1)
 
 
+def test_windows_equal_lerobots_delta_timestamps(tmp_path, group):
+    root = group.scan("frames").to_lerobot(tmp_path / "out", fps=FPS)
+    deltas = [-0.2, -0.1, 0, 0.1, 0.3]
+    windows = dict.fromkeys(["action", "observation.images.top"], deltas)
+    theirs = LeRobotDataset("local/out", root, delta_timestamps=windows, video_backend="pyav")
+    ours = ingested(tmp_path / "h", root)
+    offsets = [f"{round(delta * 1000)}ms" for delta in deltas]
+    options = {"by": ["session_id"], "direction": "nearest", "tolerance": "50ms", "time_unit": "s"}
+    actions = ours.asof_join("frames", "frames", prefix="next_", offsets=offsets, **options)
+    actions = actions.select("next_action").samples()
+    frames = ours.align("frames", ["observation_images_top"], offsets=offsets)
+    frames = frames.select(CAMERA).samples(decode=True)
+    for n in range(len(theirs)):
+        item = theirs[n]
+        assert_array_equal(actions[n]["next_action"], item["action"].numpy(), strict=True)
+        assert_array_equal(actions[n]["next_action_is_pad"], item["action_is_pad"])
+        assert_array_equal(frames[n][CAMERA], pixels_of(item["observation.images.top"]))
+        assert_array_equal(frames[n][f"{CAMERA}_is_pad"], item["observation.images.top_is_pad"])
+
+
 def test_what_lerobot_recorded_is_ingested(tmp_path):
     camera = {"shape": (64, 96, 3), "names": ["height", "width", "channels"]}
     features = {

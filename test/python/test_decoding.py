@@ -173,6 +173,10 @@ def test_a_bad_image_names_its_member_and_row(group):
     assert masked["front_data_is_null"]
     assert_array_equal(masked["front_data"], np.zeros((64, 64, 3), "u1"), strict=True)
     assert rows._repr_html_().count("not decoded") == 3
+    joins = {"eye": {"source": "front", "by": []}}
+    group.add_view("renamed", "ticks", joins=joins, columns=["eye_data AS image"])
+    with pytest.raises(InvalidError, match=r"'image' \(from member 'front'\) in row 1"):
+        group.view("renamed").samples(decode=True)[1]
 
 
 def test_steps_of_images_are_padded(group):

@@ -150,3 +150,21 @@ def test_files_that_cannot_be_ingested_leave_the_group_as_it_was(group, tmp_path
         lance_group.ingest(group.uri, whole, topics="/front")
     done = lance_group.ingest(group.uri, whole, mode="append", session_id="again")
     assert done["group_version"].to_pylist() == [group.version + 2]
+
+
+def test_steps_of_a_renamed_camera_in_many_groups(tmp_path):
+    expected = []
+    for name, first in [("a", 0), ("b", 30)]:
+        path = write_video(tmp_path / f"{name}.mp4", first=first)
+        expected += [frames_of(path)[steps] for steps in ([0, 0, 1], [12, 13, 14])]
+        group = lance_group.create_group(tmp_path / "runs" / name)
+        group.write_member("camera", lance_group.read_video(path, session_id="same"))
+        group.write_member("ticks", {"session_id": ["same"] * 2, "timestamp": [0.01, 1.31]})
+        front = {"source": "camera", "by": ["session_id"], "steps": [-1, 0, 1]}
+        group.add_view("whole", "ticks", joins={"front": front})
+        group.add_view("renamed", "whole", columns=["front_data AS image"])
+    for view, column in [("whole", "front_data"), ("renamed", "image")]:
+        rows = lance_group.open_groups(tmp_path / "runs/*").view(view).select(column)
+        batch = rows.samples(decode=True).batch([0, 1, 2, 3])
+        assert_array_equal(batch[column], expected)
+        assert batch[f"{column}_is_pad"][:, 0].tolist() == [True, False] * 2

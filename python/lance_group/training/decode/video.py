@@ -121,6 +121,8 @@ def _decode(
     if not header(*packets[keyframe]).is_open:
         codec.options["err_detect"] = "explode"
     converter, frames = av.video.reformatter.VideoReformatter(), {}
+    # Newer releases would start threads for each run of packets. LeRobot still needs an older one.
+    serial = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 18 else {}
 
     def damaged(position: int, cause: str) -> _PacketError:
         problem = f"{index.describe(position)} is damaged or too large ({cause})"
@@ -132,7 +134,7 @@ def _decode(
                 raise damaged(frame.pts, "part of its picture is missing")
             if frame.pts in wanted:
                 is_depth = frame.format.name.startswith("gray1")
-                pixels = frame if is_depth else converter.reformat(frame, format="rgb24")
+                pixels = frame if is_depth else converter.reformat(frame, format="rgb24", **serial)
                 frames[frame.pts] = np.atleast_3d(pixels.to_ndarray())
 
     position = keyframe
