@@ -178,6 +178,7 @@ class ImportOptions(_Versioned, total=False):
     null_text: Texts | None
     encoding: str | None
     recover: bool | None
+    rebind: bool | None
     # DuckDB's names for some of the above.
     delim: str | None
     sep: str | None

@@ -77,7 +77,7 @@ def test_lerobot_opens_what_was_written(tmp_path, group, video, backend):
 
 def test_windows_equal_lerobots_delta_timestamps(tmp_path, group):
     root = group.scan("frames").to_lerobot(tmp_path / "out", fps=FPS)
-    deltas = [-0.2, -0.1, 0, 0.1, 0.3]
+    deltas = [-0.2, -0.1, 0, 0.1, 0.2, 0.3]
     windows = dict.fromkeys(["action", "observation.images.top"], deltas)
     theirs = LeRobotDataset("local/out", root, delta_timestamps=windows, video_backend="pyav")
     ours = ingested(tmp_path / "h", root)
