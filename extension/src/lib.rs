@@ -2,7 +2,7 @@
 //!
 //! - [`settings`] reads what a connection allows, and [`statement`] binds and starts its calls.
 //! - [`columns`] recasts Arrow data in the types that DuckDB has, and [`exported`] does the reverse.
-//! - [`names`] turns a dotted table name into a call.
+//! - [`names`] turns a dotted table name into a call, and [`own_rows`] a table into an argument.
 //! - [`copy`] writes a query's rows as a member, and [`attach`] shows a group as a database.
 //! - [`v1`] speaks DuckDB's stable C API, and [`v2`] the newer one. The footer of the extension
 //!   file decides which of the two DuckDB enters. They and [`arrow_c`] hold all `unsafe` code.
@@ -17,6 +17,7 @@ mod columns;
 mod copy;
 mod exported;
 mod names;
+mod own_rows;
 mod settings;
 mod sql;
 mod statement;

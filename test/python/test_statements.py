@@ -4,6 +4,7 @@ import pickle
 import shutil
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 import lance_group
@@ -104,3 +105,14 @@ def test_a_folder_that_was_created_again_is_not_read_in_its_place(tmp_path):
     for read in [*copies(one), *copies(many), group.members, lambda: group.scan("a")]:
         with pytest.raises(lance_group.InvalidError, match="was replaced"):
             read()
+
+
+@pytest.mark.parametrize("given", [pa.table, lambda columns: pa.table(columns).to_reader(), None])
+def test_own_rows_can_be_read_again(tmp_path, given):
+    group = append(tmp_path, 10, 20).write_member("b", {"v": [0]})
+    own = given({"v": [25, 15]}) if given else [{"v": 25}, {"v": 15}]
+
+    rows = group.asof_join("b", "a", left_time="v", right_time="v", rows=own)
+
+    assert [values(copy()) for copy in copies(rows)] == [[25, 15]] * 3
+    assert rows.to_table()["a_v"].to_pylist() == [20, 10]

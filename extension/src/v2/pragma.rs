@@ -3,13 +3,13 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lance_group::Result;
-use lance_group_functions::{Call, Function};
+use lance_group_functions::{Call, FUNCTIONS, Function, ROWS};
 use libduckdb_sys::v2 as ffi;
 
 use super::client::Client;
 use super::handle::{ErrorSlot, binding, call, get, give, own, view};
 use super::table_function;
-use crate::{attach, runtime, settings};
+use crate::{attach, own_rows, runtime, settings};
 
 /// The name and the parameters of a pragma, and what writes its statements.
 type Pragma = (&'static Function, fn(Call) -> BoxFuture<'static, Result<String>>);
@@ -19,8 +19,11 @@ type Pragma = (&'static Function, fn(Call) -> BoxFuture<'static, Result<String>>
 /// # Safety
 /// `extension` is being loaded.
 pub unsafe fn register(extension: ffi::duckdb_v2_extension_handle, client: &Client) -> Result<()> {
-    let pragmas: Vec<Pragma> =
+    let mut pragmas: Vec<Pragma> =
         vec![(&attach::FUNCTION, |call| async move { attach::statements(&call).await }.boxed())];
+    for function in FUNCTIONS.iter().filter(|it| it.named_parameters().any(|name| name == ROWS)) {
+        pragmas.push((function, |call| std::future::ready(own_rows::statements(&call)).boxed()));
+    }
     for pragma in pragmas {
         unsafe {
             let owner = own!(duckdb_v2_pragma_function_create(client.factory()?))?;

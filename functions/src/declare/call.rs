@@ -42,6 +42,11 @@ impl Call {
         Self { opened: Some(group), ..self.clone() }
     }
 
+    /// The function that is called.
+    pub fn function(&self) -> &'static Function {
+        self.function
+    }
+
     /// Whether `other` calls the same function with the same arguments.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.function.name, &self.arguments, &self.rows)
