@@ -115,7 +115,7 @@ fn row_fields(columns: &Fields, shape: Shape) -> Result<&Fields> {
     let only = columns.first().filter(|_| columns.len() == 1).map(|it| it.data_type());
     match (shape, only) {
         (Shape::Columns, _) => Ok(columns),
-        (Shape::Struct, Some(Struct(fields))) => Ok(fields),
+        (Shape::Struct, Some(Struct(fields))) if fields.find("").is_none() => Ok(fields),
         (Shape::List, Some(List(item) | LargeList(item))) => match item.data_type() {
             Struct(fields) => Ok(fields),
             other => Err(Error::Internal(format!("DuckDB exported a STRUCT as {other}"))),
