@@ -269,9 +269,11 @@ def test_keys_that_are_vended_for_the_manifest_do_not_go_to_the_members(con, ser
             return refusal("AccessDenied", "")
 
     catalog.rewrite, s3.fault = vend_scoped, keep_to_scope
+    s3.requests.clear()
     Group(con, "logs.run").call("import", "imu", IMU, mode="append")
     assert count(con, "logs.run.imu") == 14
-    assert any(map(is_scoped, s3.requests))
+    manifests = [it for it in s3.requests if "_group.lance/data/" in it.path]
+    assert manifests and all(map(is_scoped, manifests))
 
 
 def test_a_catalog_of_fixed_depth(con, catalog, tmp_path):

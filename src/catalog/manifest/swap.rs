@@ -59,8 +59,9 @@ impl Table {
             Err(_) if !self.is_latest().await? => return Ok(None),
             Err(error) => return Err(error),
         };
-        let data = self.storage.store(&self.location()).await?.1.join("data");
-        checksum::seal(&mut transaction, &self.store, &data).boxed().await?;
+        let (store, path) = self.storage.store(&self.location()).await?;
+        let data = path.join("data");
+        checksum::seal(&mut transaction, &store, &data).boxed().await?;
         if let Operation::Overwrite { fragments, .. } = &transaction.operation {
             let files = fragments.iter().flat_map(|fragment| &fragment.files);
             let files: Vec<_> = files.map(|file| data.clone().join(&*file.path)).collect();
@@ -88,7 +89,7 @@ impl Table {
         let Some(table) = self.put(commit, transaction).boxed().await? else { return Ok(None) };
         // The commit stands unless it is proven not to.
         if table.is_bypassed(&id).boxed().await.unwrap_or(false) {
-            self.store.delete(&table.dataset()?.manifest_location().path).await?;
+            store.delete(&table.dataset()?.manifest_location().path).await?;
             return Ok(None);
         }
         if let Err(error) = table.sync_rest().await {
@@ -138,7 +139,11 @@ impl Table {
             return Ok(false);
         }
         let Some(next) = self.open(Some(self.version() + 1)).await? else {
-            return Ok(self.store.exists(&self.dataset()?.manifest_location().path).await?);
+            return Ok(self
+                .own_store()
+                .await?
+                .exists(&self.dataset()?.manifest_location().path)
+                .await?);
         };
         let properties = versions::properties(next.dataset()?).await?;
         Ok(properties.get(PARENT_PROPERTY).is_some_and(|parent| parent != id))

@@ -47,6 +47,11 @@ impl Table {
         Ok(Self { storage, place, folder, store, path, dataset: None })
     }
 
+    /// The way to the table's own files. A catalog may vend keys for these alone.
+    pub(super) async fn own_store(&self) -> Result<Arc<ObjectStore>> {
+        Ok(self.storage.store(&self.location()).await?.0)
+    }
+
     /// The open version, or 0.
     pub fn version(&self) -> u64 {
         self.dataset.as_ref().map_or(0, |dataset| dataset.version_id())
@@ -157,7 +162,7 @@ impl Table {
         let rows: usize = dataset.iter_fragments().filter_map(|it| it.num_rows()).sum();
         check_size(rows.saturating_sub(1))?;
 
-        let verified = checksum::verified(dataset, &self.store).boxed().await?;
+        let verified = checksum::verified(dataset, &*self.own_store().await?).boxed().await?;
         // Blobs and JSON, which are marked by metadata, need the scanner's conversions.
         let is_plain = dataset.schema().fields_pre_order().all(|field| field.metadata.is_empty());
         let batches = match verified {
