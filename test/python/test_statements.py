@@ -102,9 +102,14 @@ def test_a_folder_that_was_created_again_is_not_read_in_its_place(tmp_path):
     shutil.rmtree(tmp_path / "g")
     assert append(tmp_path / "g", 2).version == group.version
 
-    for read in [*copies(one), *copies(many), group.members, lambda: group.scan("a")]:
-        with pytest.raises(lance_group.InvalidError, match="was replaced"):
-            read()
+    for rows in [one, many]:
+        selected, *bound_again = copies(rows)
+        # A selection shares its plan, whose files are gone.
+        with pytest.raises(lance_group.LanceGroupError):
+            values(selected())
+        for read in [*bound_again, group.members, lambda: group.scan("a")]:
+            with pytest.raises(lance_group.InvalidError, match="was replaced"):
+                read()
 
 
 @pytest.mark.parametrize("given", [pa.table, lambda columns: pa.table(columns).to_reader(), None])
