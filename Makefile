@@ -78,7 +78,7 @@ test-lerobot: env-lerobot release ## Check against PyTorch and LeRobot (3 GB; ne
 
 soak: env-venv release ## Run the races, kills, disk faults and damaged files in full
 	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest $(or $(T),test/python/test_faults.py test/python/test_expressions.py \
-		test/python/test_interleavings.py test/python/test_histories.py)
+		test/python/test_interleavings.py test/python/test_histories.py test/python/test_upkeep.py)
 
 # `cargo clippy` would check every dependency apart from its build, which takes ten minutes more.
 # Building our crates through clippy's driver runs the same lints against the compiled ones.

@@ -10,7 +10,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use futures::FutureExt;
 use lance_group::options::Value;
-use lance_group::{At, Commit, Error, LanceGroup, Result, WriteMode};
+use lance_group::{At, Commit, Error, LanceGroup, Result, WriteOptions};
 use lance_group_functions::{Call, Function, Host, WRITE};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -31,7 +31,7 @@ static STATEMENT: Function = Function {
     name: "COPY",
     doc: "Writes a query's rows as a member of a group, and pins it.",
     positional: &["group"],
-    named: &[&["member", "mode", "unnest"], WRITE],
+    named: &[&["member", "mode", "key", "unnest"], WRITE],
     bind: |_| std::future::ready(Err(Error::Internal("COPY is no table".into()))).boxed(),
 };
 
@@ -66,7 +66,7 @@ pub struct Target {
     was_group: bool,
     call: Call,
     member: String,
-    mode: WriteMode,
+    options: WriteOptions,
 }
 
 impl Target {
@@ -94,8 +94,8 @@ impl Target {
         let arguments = [vec![("group", Value::from(group))], options.0].concat();
         let call = Call::new(&STATEMENT, arguments, host);
         drop(call.edit()?);
-        let mode = call.optional("mode", Value::parse)?.unwrap_or_default();
-        Ok(Self { path, was_group, call, member, mode })
+        let options = call.write_options()?;
+        Ok(Self { path, was_group, call, member, options })
     }
 
     /// Begins to write rows of `schema`. `file` is the one that DuckDB would have written.
@@ -124,8 +124,12 @@ impl Target {
             None => Some(Err(ArrowError::ExternalError(Error::Cancelled.into()))),
         });
         let rows = RecordBatchIterator::new(batches.fuse(), schema);
-        let edit = self.call.edit()?.create_if_missing().write_member(self.member, rows, self.mode);
-        let write = runtime::runtime()?.spawn(edit.commit().boxed());
+        let edit = self.call.edit()?.create_if_missing().write_member_with(
+            self.member,
+            rows,
+            self.options,
+        );
+        let write = runtime::runtime()?.spawn(async move { self.call.commit(edit).await }.boxed());
         Ok(Writer { sender: Some(sender), write: Some(write) })
     }
 }

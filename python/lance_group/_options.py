@@ -163,8 +163,16 @@ class StoredViewOptions(_Join, _Grid, _Window, _Shape, _Filters, CommitOptions, 
     description: str | None
 
 
+class CheckOptions(CommitOptions, total=False):
+    condition: str | None
+    unique_key: Texts | None
+    min_match_rate: float | None
+    description: str | None
+
+
 class ImportOptions(_Versioned, total=False):
-    mode: Literal["create", "append", "overwrite"] | None
+    mode: Literal["create", "append", "overwrite", "merge"] | None
+    key: Texts | None
     format: Literal["csv", "json", "parquet"] | None
     delimiter: str | None
     header: bool | None
@@ -194,4 +202,9 @@ class MaterializeOptions(_Versioned, total=False):
 class ExpireOptions(_Versioned, total=False):
     keep_last: int | None
     older_than: Length | None
+    dry_run: bool | None
+
+
+class VacuumOptions(_Versioned, total=False):
+    older_than: Moment | None
     dry_run: bool | None

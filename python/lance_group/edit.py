@@ -3,9 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
-from ._options import CommitOptions, MemberOptions, RelationshipOptions, StoredViewOptions, keywords
+from ._options import (
+    CheckOptions,
+    CommitOptions,
+    MemberOptions,
+    RelationshipOptions,
+    StoredViewOptions,
+    keywords,
+)
 from ._values import Option, Place
 from .errors import InvalidError
 from .rows import Mode
@@ -36,10 +43,41 @@ class Changes(ABC):
 
     @keywords
     def write_member(
-        self, name: str, data: Any, *, mode: Mode = "create", **commit: Unpack[CommitOptions]
+        self,
+        name: str,
+        data: Any,
+        *,
+        mode: Mode | Literal["merge"] = "create",
+        key: Sequence[str] | None = None,
+        **commit: Unpack[CommitOptions],
     ) -> Self:
-        """Writes a DataFrame or any Arrow stream into the group's folder, and pins it."""
-        return self._then(Step("write_member", {"name": name, "mode": mode}, data), commit)
+        """Writes a DataFrame or any Arrow stream into the group's folder, and pins it.
+
+        The mode "merge" replaces the rows that have the same `key` columns, and adds the rest.
+        """
+        arguments = {"name": name, "mode": mode, "key": key}
+        return self._then(Step("write_member", arguments, data), commit)
+
+    @keywords
+    def delete(self, members: Sequence[str], filter: str, **commit: Unpack[CommitOptions]) -> Self:
+        """Deletes the rows for which `filter` is true. "*" is every member with its columns."""
+        return self._then(Step("delete", {"members": members, "filter": filter}), commit)
+
+    @keywords
+    def optimize(
+        self,
+        members: Sequence[str] | None = None,
+        *,
+        order_by: Sequence[str] | None = None,
+        **commit: Unpack[CommitOptions],
+    ) -> Self:
+        """Compacts members, and sorts them by `order_by`, which may be "auto". No match changes."""
+        return self._then(Step("optimize", {"members": members, "order_by": order_by}), commit)
+
+    @keywords
+    def add_check(self, name: str, target: str, **options: Unpack[CheckOptions]) -> Self:
+        """Stores a rule on a member, view or relationship, which every commit must keep."""
+        return self._with_options("add_check", options, name=name, target=target)
 
     @keywords
     def add_member(self, name: str, uri: Place, **options: Unpack[MemberOptions]) -> Self:
@@ -98,8 +136,8 @@ class Changes(ABC):
         return self._then(Step("apply", {"spec": spec, "rebind": rebind}), commit)
 
     @keywords
-    def restore(self, version: int, **commit: Unpack[CommitOptions]) -> Self:
-        """Commits an earlier version anew."""
+    def restore(self, version: int | str, **commit: Unpack[CommitOptions]) -> Self:
+        """Commits an earlier version, given by its number or its tag, anew."""
         return self._then(Step("restore", {"version": version}), commit)
 
     @keywords
@@ -114,7 +152,7 @@ class Edit(Changes):
     As a context manager it commits at the end of its block, unless that raises an exception.
     """
 
-    def __init__(self, commit: Callable[[list[Step]], int]) -> None:
+    def __init__(self, commit: Callable[..., int]) -> None:
         self._commit = commit
         self._steps: list[Step] = []
         self._is_open = True
@@ -127,11 +165,17 @@ class Edit(Changes):
         self._steps.append(step)
         return self
 
-    def commit(self) -> int:
+    @keywords
+    def commit(self, **commit: Unpack[CommitOptions]) -> int:
         """Makes the changes, and returns the group's version."""
         self._check_open()
         self._is_open = False
-        return self._commit(self._steps)
+        return self._commit(self._steps, **commit)
+
+    def rollback(self) -> None:
+        """Discards the changes."""
+        self._check_open()
+        self._is_open = False
 
     def _check_open(self) -> None:
         if not self._is_open:

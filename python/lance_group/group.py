@@ -18,6 +18,7 @@ from ._options import (
     MaterializeOptions,
     ReportOptions,
     ResampleOptions,
+    VacuumOptions,
     ViewOptions,
     WindowOptions,
     keywords,
@@ -41,7 +42,7 @@ _Snapshot = tuple[str, str, int, str]
 def open_group(
     name: Place,
     *,
-    version: int | None = None,
+    version: int | str | None = None,
     tag: str | None = None,
     as_of: datetime | str | None = None,
     **settings: Unpack[Settings],
@@ -103,6 +104,10 @@ class Group(Changes):
         """One row per view."""
         return self._listing("views")
 
+    def checks(self) -> pa.Table:
+        """One row per check."""
+        return self._listing("checks")
+
     def manifest(self) -> pa.Table:
         """The manifest as it is stored."""
         return self._listing("manifest")
@@ -130,7 +135,7 @@ class Group(Changes):
         """The group as the YAML that `apply` reads."""
         return str(self._listing("spec")["spec"][0].as_py())
 
-    def diff(self, from_version: int, to_version: int | None = None) -> pa.Table:
+    def diff(self, from_version: int | str, to_version: int | str | None = None) -> pa.Table:
         """What differs between an earlier version and this one, or `to_version`."""
         to_version = self.version if to_version is None else to_version
         versions = {"from_version": from_version, "to_version": to_version}
@@ -224,7 +229,12 @@ class Group(Changes):
     @keywords
     def edit(self, **commit: Unpack[CommitOptions]) -> Edit:
         """Collects several changes, to be committed as one version."""
-        return Edit(lambda steps: self._commit(steps, commit).version)
+        return Edit(lambda steps, **more: self._commit(steps, {**commit, **more}).version)
+
+    @keywords
+    def begin(self, **commit: Unpack[CommitOptions]) -> Edit:
+        """The same as `edit`, under the name that it has in SQL."""
+        return self.edit(**commit)
 
     @keywords
     def import_files(
@@ -245,10 +255,29 @@ class Group(Changes):
         """Writes a view as a Lance dataset, which reads of the view use while it is fresh."""
         return self._act("materialize", f"Materializing {view}", progress, view=view, **options)
 
-    def tag(self, name: str, *, version: int | None = None) -> Self:
+    def tag(self, name: str, *, version: int | str | None = None, replace: bool = False) -> Self:
         """Names this version, or another. A tagged version never expires."""
-        self._listing("tag", name=name, version=self.version if version is None else version)
+        version = self.version if version is None else version
+        self._listing("tag", name=name, version=version, replace=replace)
         return self
+
+    def untag(self, name: str) -> Self:
+        """Removes a tag."""
+        self._session.fetch("untag", {"group": self._address, "name": name})
+        return self
+
+    def export(
+        self, destination: Place, *, filter: str | None = None, message: str | None = None
+    ) -> "Group":
+        """Writes this version as a new group that holds all of its rows itself, and opens that."""
+        self._listing("export", destination=destination, filter=filter, message=message)
+        at = {"group": destination, "version": 1}
+        return Group(self._session, destination, _native.resolve(*self._session.prepare(at)))
+
+    @keywords
+    def vacuum(self, **options: Unpack[VacuumOptions]) -> pa.Table:
+        """Deletes the files in the folder that no unexpired version needs, and lists them."""
+        return self._session.fetch("vacuum", {"group": self._address, **options})
 
     @keywords
     def expire(self, **options: Unpack[ExpireOptions]) -> pa.Table:

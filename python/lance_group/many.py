@@ -72,7 +72,7 @@ class Groups:
 def open_groups(
     names: Place | Sequence[Place],
     *,
-    version: int | None = None,
+    version: int | str | None = None,
     tag: str | None = None,
     as_of: datetime | str | None = None,
     **settings: Unpack[Settings],

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use arrow::ffi_stream::ArrowArrayStreamReader;
 use lance_group::options::Value;
 use lance_group::{
-    Dataset, Edit, Error, LanceGroup, MemberSource, Relationship, Result, Snapshots, Spec, View,
+    At, Check, Dataset, Edit, Error, LanceGroup, MemberSource, Relationship, Result, Snapshots,
+    Spec, View, WriteOptions,
 };
 use lance_group_functions::Call;
 use pyo3::prelude::*;
@@ -103,7 +104,9 @@ impl Change {
             ("create", _) => edit.create(),
             ("create_if_missing", _) => edit.create_if_missing(),
             ("write_member", Some(rows)) => {
-                edit.write_member(text("name")?, rows, arguments.take("mode").parse("mode")?)
+                let name = text("name")?;
+                let options = WriteOptions::read(&arguments.take("mode"), &arguments.take("key"))?;
+                edit.write_member_with(name, rows, options)
             }
             ("add_member", _) => {
                 let source = MemberSource::new(text("name")?, text("uri")?);
@@ -124,13 +127,28 @@ impl Change {
                     description => edit.set_description(&description.text("description")?),
                 }
             }
+            ("add_check", _) => {
+                let check = Check::new(text("name")?);
+                edit.add_check(arguments.applied(check, Check::set)?)
+            }
+            ("delete", _) => {
+                let filter = text("filter")?;
+                edit.delete(arguments.take("members").texts("members")?, filter)
+            }
+            ("optimize", _) => {
+                let mut texts = |name| match arguments.take(name) {
+                    Value::Null => Ok(None),
+                    given => given.texts(name).map(Some),
+                };
+                edit.optimize(texts("members")?, texts("order_by")?.unwrap_or_default())
+            }
             ("drop", _) => edit.drop(text("name")?),
             ("repin", _) => match arguments.take("members") {
                 Value::Null => edit.repin_all(),
                 members => edit.repin(members.texts("members")?),
             },
             ("apply", _) => edit.apply(Spec::load(&text("spec")?, &call.context()?).await?),
-            ("restore", _) => edit.restore(arguments.take("version").unsigned("version")?),
+            ("restore", _) => edit.restore_at(At::read("version", &arguments.take("version"))?),
             ("migrate_field_ids", _) => edit.migrate_field_ids(text("member")?),
             _ => return Err(Error::Internal(format!("no change is called '{kind}'"))),
         })

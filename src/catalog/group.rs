@@ -18,7 +18,7 @@ use crate::catalog::namespace::{self, Place};
 use crate::catalog::pin;
 use crate::model::entry::Entry;
 use crate::store::storage::Storage;
-use crate::{Context, Error, Member, Relationship, Result, View};
+use crate::{Check, Context, Error, Member, Relationship, Result, View};
 
 /// Which version of a group to open.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,11 +36,19 @@ impl At {
     /// The name of every option.
     pub const NAMES: &[&str] = &["version", "tag", "as_of"];
 
+    /// The version that the value of `option` gives by its number, or by the name of its tag.
+    pub fn read(option: &str, value: &Value) -> Result<Self> {
+        match value {
+            Value::Text(tag) if tag.trim().parse::<i128>().is_err() => Ok(Self::Tag(tag.clone())),
+            number => number.unsigned(option).map(Self::Version),
+        }
+    }
+
     /// Sets the option called `name`. NULL changes nothing, and a second choice is an error.
     pub fn set(&mut self, name: &str, value: &Value) -> Result<()> {
         let at = match (name, value) {
             (_, Value::Null) => return Ok(()),
-            ("version", _) => Self::Version(value.unsigned(name)?),
+            ("version", _) => Self::read(name, value)?,
             ("tag", _) => Self::Tag(value.text(name)?),
             ("as_of", _) => Self::AsOf(versions::instant(name, value)?),
             _ => return Err(Error::not_found("option", name, "a read", Self::NAMES)),
@@ -82,6 +90,11 @@ impl LanceGroup {
     pub(crate) async fn open_in(place: Place, at: At, context: &Context) -> Result<Self> {
         let table = Table::locate(place, context).boxed().await?;
         Self::read(table.checkout(&at).boxed().await?).boxed().await
+    }
+
+    /// The number of the group's version `at`.
+    pub async fn version_at(&self, at: &At) -> Result<u64> {
+        Ok(self.table().checkout(at).boxed().await?.version())
     }
 
     /// Reads the version that `table` has open.
@@ -166,6 +179,14 @@ impl LanceGroup {
     pub fn views(&self) -> impl Iterator<Item = &View> {
         self.manifest().entries().filter_map(|entry| match entry {
             Entry::View(view) => Some(view),
+            _ => None,
+        })
+    }
+
+    /// The checks, in the order in which they were added.
+    pub fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.manifest().entries().filter_map(|entry| match entry {
+            Entry::Check(check) => Some(check),
             _ => None,
         })
     }

@@ -35,7 +35,12 @@ impl Draft {
         }
         self.pin_sources(to_pin).boxed().await?;
         spec.relationships.iter().try_for_each(|it| self.apply_relationship(it))?;
-        spec.views.iter().try_for_each(|view| self.apply_view(view))
+        spec.views.iter().try_for_each(|view| self.apply_view(view))?;
+        for check in &spec.checks {
+            check.check_complete()?;
+            self.manifest.put(Entry::Check(check.clone()));
+        }
+        Ok(())
     }
 
     /// Entries of unknown types stay, since a spec has no way to mention them.
@@ -43,7 +48,8 @@ impl Draft {
         let members = spec.members.iter().map(|it| ("member", it.name.as_str()));
         let relationships = spec.relationships.iter().map(|it| ("relationship", it.name.as_str()));
         let views = spec.views.iter().map(|it| ("view", it.name.as_str()));
-        let wanted: Vec<_> = members.chain(relationships).chain(views).collect();
+        let checks = spec.checks.iter().map(|it| ("check", it.name.as_str()));
+        let wanted: Vec<_> = members.chain(relationships).chain(views).chain(checks).collect();
         check_size(wanted.len())?;
         let mut names = HashSet::new();
         for (entry_type, name) in &wanted {

@@ -169,7 +169,7 @@ pub(super) fn folder(group: &LanceGroup, uri: &str) -> Path {
     group.folder().1.join(FOLDER).join(format!("{:08x}", crc32fast::hash(uri.as_bytes())))
 }
 
-fn record_path(group: &LanceGroup, uri: &str, file: &str) -> Path {
+pub(super) fn record_path(group: &LanceGroup, uri: &str, file: &str) -> Path {
     folder(group, uri).join(format!("{file}.json"))
 }
 

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use lance::Dataset;
 
 use super::draft::Draft;
-use super::turn::{self, Turn};
+use super::turn::{self, Presence, Turn};
 use super::{Commit, Edit, Existence};
 use crate::base::location::Location;
 use crate::catalog::manifest::{MESSAGE_PROPERTY, Manifest, Table};
@@ -22,34 +22,6 @@ use crate::{Error, LanceGroup, Result, ResultExt};
 /// How often a commit starts over because another writer was first.
 pub(super) const MAX_ATTEMPTS: u32 = 200;
 
-pub(super) async fn run(edit: Edit) -> Result<Commit> {
-    let mut run = Run::new(edit).boxed().await?;
-    let mut outcome = Err(contended(&run.place.folder));
-    for attempt in 0..MAX_ATTEMPTS {
-        let had_turn = run.turn.is_some();
-        match run.attempt().boxed().await.transpose() {
-            Some(result) => {
-                outcome = result;
-                break;
-            }
-            // Falling behind while waiting for its turn is no race that a writer lost.
-            None if !had_turn => {}
-            None => back_off(attempt).await,
-        }
-    }
-    let may_have_landed = outcome.as_ref().is_err_and(
-        |error| matches!(error.root(), Error::Lance(error) if error.is_commit_status_unknown()),
-    );
-    // Nothing depends on tidying up: no later commit takes a version that this one left behind.
-    if !may_have_landed && let Err(error) = run.tidy_up().boxed().await {
-        tracing::warn!("could not tidy up after a commit to '{}': {error}", run.place);
-    }
-    if outcome.is_ok() {
-        run.place.announce().await;
-    }
-    outcome
-}
-
 /// Waits for a random time that grows with each lost race.
 pub(super) async fn back_off(attempt: u32) {
     let longest = 10u64 << attempt.min(6);
@@ -61,14 +33,16 @@ pub(super) fn contended(place: &Location) -> Error {
     Error::conflict(format!("'{place}'"), problem)
 }
 
-struct Run {
-    edit: Edit,
+pub(super) struct Run {
+    pub edit: Edit,
     place: Place,
     /// Tells this commit from others, and becomes the id of a group that has none yet.
     id: String,
     patience: Duration,
     /// Taken once the first attempt has written its rows, and held to the end.
     turn: Option<Turn>,
+    /// Keeps a vacuum from taking the files that no version lists yet.
+    presence: Option<Presence>,
     /// The latest version when the first attempt began.
     first_version: Option<u64>,
     /// The tags that we wrote and that no version of ours needs yet.
@@ -78,15 +52,53 @@ struct Run {
 }
 
 impl Run {
-    async fn new(edit: Edit) -> Result<Self> {
+    pub async fn new(edit: Edit) -> Result<Self> {
         durable::is_on(&edit.context)?;
         let patience = turn::patience(&edit.context)?;
         let may_create = edit.existence != Existence::Required;
         let place = Place::resolve(&edit.group, &edit.context, may_create).boxed().await?;
         place.folder.check_atomic_commits()?;
         let id = uuid::Uuid::new_v4().to_string();
-        let (turn, first_version, created, unsettled) = Default::default();
-        Ok(Self { edit, place, id, patience, turn, first_version, created, unsettled })
+        let (turn, presence, first_version, created, unsettled) = Default::default();
+        Ok(Self { edit, place, id, patience, turn, presence, first_version, created, unsettled })
+    }
+
+    /// Attempts the commit until it wins or fails.
+    pub async fn finish(mut self) -> Result<Commit> {
+        let mut outcome = Err(contended(&self.place.folder));
+        for attempt in 0..MAX_ATTEMPTS {
+            let had_turn = self.turn.is_some();
+            match self.attempt().boxed().await.transpose() {
+                Some(result) => {
+                    outcome = result;
+                    break;
+                }
+                // Falling behind while waiting for its turn is no race that a writer lost.
+                None if !had_turn => {}
+                None => back_off(attempt).await,
+            }
+        }
+        let may_have_landed = outcome.as_ref().is_err_and(
+            |error| matches!(error.root(), Error::Lance(error) if error.is_commit_status_unknown()),
+        );
+        // Nothing depends on tidying up: no later commit takes a version that this one left behind.
+        if !may_have_landed && let Err(error) = self.tidy_up().boxed().await {
+            tracing::warn!("could not tidy up after a commit to '{}': {error}", self.place);
+        }
+        if outcome.is_ok() {
+            self.place.announce().await;
+        }
+        outcome
+    }
+
+    /// The latest version with the edit's steps performed.
+    pub async fn latest_draft(&mut self) -> Result<Draft> {
+        for _ in 0..MAX_ATTEMPTS {
+            if let Some(draft) = self.draft().boxed().await? {
+                return Ok(draft);
+            }
+        }
+        Err(contended(&self.place.folder))
     }
 
     /// `None` if another writer was first.
@@ -155,9 +167,12 @@ impl Run {
     async fn draft(&mut self) -> Result<Option<Draft>> {
         let base = self.latest().await?;
         self.first_version.get_or_insert(base.version());
-        self.check_existence(&base).boxed().await?;
+        self.edit.check_existence(&base).boxed().await?;
         self.edit.check_version(&base)?;
         adopt(&base).boxed().await?;
+        if self.presence.is_none() {
+            self.presence = Presence::announce(base.table()).await;
+        }
 
         let mut draft = Draft::new(base, &self.id, self.edit.unlisted.clone());
         for step in &mut self.edit.steps {
@@ -189,21 +204,6 @@ impl Run {
         match table.open(None).boxed().await? {
             Some(latest) => LanceGroup::read(latest).boxed().await,
             None => Ok(LanceGroup::assemble(table, 0, Manifest::default())),
-        }
-    }
-
-    async fn check_existence(&self, base: &LanceGroup) -> Result<()> {
-        let object = format!("group '{}'", self.place);
-        match (self.edit.existence, base.version()) {
-            (Existence::Required, 0) => base.table().latest().await.map(drop),
-            (Existence::Forbidden, version @ 1..) => Err(Error::AlreadyExists {
-                object,
-                remedy: format!(
-                    "it is at version {version}, so add to it or choose another folder"
-                ),
-            }),
-            (_, 0) => base.table().check_not_a_dataset(),
-            _ => Ok(()),
         }
     }
 

@@ -19,7 +19,7 @@ use crate::store::storage::{self, Storage, guarded};
 use crate::{Error, LanceGroup, Result, View};
 
 /// The transaction properties that hold a [`Mark`] and a [`Lineage`], as JSON.
-const MARK_PROPERTY: &str = "lance_group.view";
+pub(super) const MARK_PROPERTY: &str = "lance_group.view";
 const LINEAGE_PROPERTY: &str = "lance_group.lineage";
 
 /// Where a view's copy is written.
@@ -161,13 +161,14 @@ impl Target {
 }
 
 /// Whether `file` is named like one that an interrupted first write leaves in the folder `root`.
-fn is_leftover(file: &Path, root: &Path) -> bool {
+pub(super) fn is_leftover(file: &Path, root: &Path) -> bool {
     let parts: Vec<_> = file.prefix_match(root).into_iter().flatten().collect();
     let is_random = |name: &str| name.len() >= 32 && name.bytes().all(|it| it.is_ascii_hexdigit());
     match parts.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
         ["data" | "_transactions" | "_versions", name] if name.starts_with(".tmp") => true,
         ["data", name] => name.strip_suffix(".lance").is_some_and(is_random),
         ["data", blobs, _] => is_random(blobs),
+        ["_deletions", name] => name.ends_with(".arrow") || name.ends_with(".bin"),
         ["_transactions", name] => name.ends_with(".txn"),
         _ => false,
     }

@@ -14,7 +14,7 @@ use crate::catalog::pin::{self, Owner, Selector};
 use crate::model::entry::{Entry, Header, check_name};
 use crate::store::storage::{concurrently, guarded};
 use crate::store::unlisted::Unlisted;
-use crate::{Error, LanceGroup, Member, MemberSource, Result, ResultExt, View};
+use crate::{At, Error, LanceGroup, Member, MemberSource, Result, ResultExt, View};
 
 pub(super) struct Draft {
     /// The latest version, on which the commit builds.
@@ -179,8 +179,9 @@ impl Draft {
         Ok(())
     }
 
-    pub async fn restore(&mut self, version: u64) -> Result<()> {
-        let table = self.base.table().at_version(version).boxed().await?;
+    pub async fn restore(&mut self, at: &At) -> Result<()> {
+        let table = self.base.table().checkout(at).boxed().await?;
+        let version = table.version();
         let old = LanceGroup::read(table).boxed().await?;
         self.pinned.clear();
         self.working.clear();

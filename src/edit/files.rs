@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use lance::Dataset;
 use lance_io::object_store::ObjectStore;
+use lance_table::format::Fragment;
 use lance_table::io::deletion::deletion_file_path;
 use object_store::path::Path;
 
@@ -35,15 +36,20 @@ impl RowFile {
                 let (name, size) = (file.path.clone(), file.file_size_bytes.get().map(u64::from));
                 files.push(Self { store, folder, name, size, has_blobs });
             }
-            if let Some(file) = &fragment.deletion_file {
-                let root = base(dataset, file.base_id)?.0;
-                let path = deletion_file_path(&root, fragment.id, file);
-                let store = dataset.object_store(file.base_id).boxed().await?;
-                let (folder, name) = (root.join("_deletions"), path.filename().unwrap_or_default());
-                files.push(Self { store, folder, name: name.into(), size: None, has_blobs: false });
-            }
+            files.extend(Self::deletions(dataset, fragment).await?);
         }
         Ok(files)
+    }
+
+    /// The list of the deleted rows of `fragment`, if it has any.
+    pub async fn deletions(dataset: &Dataset, fragment: &Fragment) -> Result<Option<Self>> {
+        let Some(file) = &fragment.deletion_file else { return Ok(None) };
+        let root = base(dataset, file.base_id)?.0;
+        let name =
+            deletion_file_path(&root, fragment.id, file).filename().unwrap_or_default().into();
+        let (store, folder) =
+            (dataset.object_store(file.base_id).boxed().await?, root.join("_deletions"));
+        Ok(Some(Self { store, folder, name, size: None, has_blobs: false }))
     }
 
     pub fn path(&self) -> Path {

@@ -9,24 +9,32 @@
 //! is one that no other commit will pin or build on: see `settle`.
 
 mod apply;
+mod checks;
 mod checksums;
 mod claim;
 mod column_uses;
 mod commit;
 mod copy_target;
+mod delete;
 mod describe;
 mod draft;
 mod export;
+mod export_group;
 mod files;
 pub(crate) mod history;
+mod keys;
 mod mark;
 mod materialize;
+mod merge;
+mod optimize;
 mod plan_rows;
 mod publish;
 mod rebind;
 mod rows;
 mod settle;
+mod sort;
 mod step;
+mod transaction;
 mod turn;
 mod unique;
 mod validate;
@@ -42,12 +50,15 @@ use futures::future::BoxFuture;
 
 pub use checksums::Checksummed;
 pub(crate) use commit::adopt;
+pub use transaction::Transaction;
 pub(crate) use validate::{check_relationship, check_view};
-pub use write::WriteMode;
+pub use write::{WriteMode, WriteOptions};
 
 use crate::base::options::Value;
 use crate::store::unlisted::Unlisted;
-use crate::{Change, Context, Error, LanceGroup, MemberSource, Relationship, Result, Spec, View};
+use crate::{
+    At, Change, Context, Error, LanceGroup, MemberSource, Relationship, Result, Spec, View,
+};
 use step::Step;
 use write::MemberWrite;
 
@@ -193,7 +204,12 @@ impl Edit {
 
     /// Makes the group what it was at `version`, as a new version.
     pub fn restore(self, version: u64) -> Self {
-        self.then(Step::Restore(version))
+        self.restore_at(At::Version(version))
+    }
+
+    /// Like [`Self::restore`], for a version that may also be given by its tag or its time.
+    pub fn restore_at(self, at: At) -> Self {
+        self.then(Step::Restore(at))
     }
 
     /// Turns on Lance's stable field ids for a member's dataset, and pins the version that has
@@ -213,14 +229,38 @@ impl Edit {
         self.then(Step::Write(MemberWrite::new(name.into(), Box::new(rows), mode)))
     }
 
+    /// Like [`Self::write_member`] in the mode `Append`, except that the member's rows with the same
+    /// values in the columns `key` are deleted. A key with a NULL equals no other. It is an error
+    /// if `rows` have a key twice.
+    pub fn merge_member(
+        self,
+        name: impl Into<String>,
+        rows: impl RecordBatchReader + Send + 'static,
+        key: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let key = Some(key.into_iter().map(Into::into).collect());
+        self.write_member_with(name, rows, WriteOptions { mode: WriteMode::Append, key })
+    }
+
+    /// [`Self::write_member`] or [`Self::merge_member`], as `options` say.
+    pub fn write_member_with(
+        self,
+        name: impl Into<String>,
+        rows: impl RecordBatchReader + Send + 'static,
+        options: WriteOptions,
+    ) -> Self {
+        let write = MemberWrite::new(name.into(), Box::new(rows), options.mode);
+        self.then(Step::Write(write.merging_on(options.key)))
+    }
+
     /// Makes all the changes as one new version, unless they change nothing.
     pub fn commit(self) -> BoxFuture<'static, Result<Commit>> {
-        commit::run(self).boxed()
+        async { commit::Run::new(self).boxed().await?.finish().await }.boxed()
     }
 
     /// Opens the latest version for a call that changes no entry, minding `expect_version`.
     pub(crate) async fn open(&self) -> Result<LanceGroup> {
-        let group = LanceGroup::open_at(&self.group, crate::At::Latest, &self.context).await?;
+        let group = LanceGroup::open_at(&self.group, At::Latest, &self.context).await?;
         group.location().check_atomic_commits()?;
         self.check_version(&group)?;
         Ok(group)
@@ -236,6 +276,21 @@ impl Edit {
                 format!("group '{}'", latest.uri()),
                 format!("is at version {}, but expect_version is {expected}", latest.version()),
             )),
+            _ => Ok(()),
+        }
+    }
+
+    async fn check_existence(&self, base: &LanceGroup) -> Result<()> {
+        let object = format!("group '{}'", base.table().place);
+        match (self.existence, base.version()) {
+            (Existence::Required, 0) => base.table().latest().await.map(drop),
+            (Existence::Forbidden, version @ 1..) => Err(Error::AlreadyExists {
+                object,
+                remedy: format!(
+                    "it is at version {version}, so add to it or choose another folder"
+                ),
+            }),
+            (_, 0) => base.table().check_not_a_dataset(),
             _ => Ok(()),
         }
     }

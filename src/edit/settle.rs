@@ -13,6 +13,7 @@ use lance::dataset::transaction::{Operation, Transaction};
 use lance_table::format::Fragment;
 
 use super::mark::{Author, KEY, Mark};
+use super::working::anew;
 use crate::Result;
 use crate::store::storage::{self, guarded};
 
@@ -150,11 +151,6 @@ impl History<'_> {
             return Ok(None);
         };
         let fits = written.previous == write && accepted.schema().fields == dataset.schema().fields;
-        let anew = |it: Fragment| Fragment {
-            files: it.files,
-            physical_rows: it.physical_rows,
-            ..Fragment::new(0)
-        };
         let missing = untouched(&accepted, &written).filter(|_| fits);
         Ok(missing.map(|it| Settled { with: it.into_iter().map(anew).collect(), ..settled }))
     }

@@ -4,25 +4,32 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+use super::delete::Deletion;
 use super::describe::Detail;
 use super::draft::Draft;
 use super::materialize::Materialization;
+use super::optimize::Optimization;
 use super::write::MemberWrite;
 use crate::model::entry::Entry;
-use crate::{MemberSource, Relationship, Result, Spec, View};
+use crate::{At, Check, LanceGroup, MemberSource, Relationship, Result, Spec, View};
 
 pub(super) enum Step {
     AddMember(MemberSource),
     AddRelationship(Relationship),
     AddView(View),
+    AddCheck(Check),
     Drop(String),
     Describe(Detail),
     /// `None` is every member.
     Repin(Option<Vec<String>>),
     Apply(Arc<Spec>),
-    Restore(u64),
+    Restore(At),
     MigrateFieldIds(String),
     Write(MemberWrite),
+    Delete(Deletion),
+    Optimize(Optimization),
+    /// Takes the definitions of another group, whose members were written already.
+    CopyEntries(LanceGroup),
     Materialize(Box<Materialization>),
 }
 
@@ -41,13 +48,20 @@ impl Step {
                 view.check_complete()?;
                 draft.add(Entry::View(view.clone()))
             }
+            Self::AddCheck(check) => {
+                check.check_complete()?;
+                draft.add(Entry::Check(check.clone()))
+            }
             Self::Drop(name) => draft.remove(name),
             Self::Describe(detail) => draft.describe(detail),
             Self::Repin(members) => draft.repin(members.as_deref()).boxed().await,
             Self::Apply(spec) => draft.apply(spec).boxed().await,
-            Self::Restore(version) => draft.restore(*version).boxed().await,
+            Self::Restore(at) => draft.restore(at).boxed().await,
             Self::MigrateFieldIds(member) => draft.migrate_field_ids(member).boxed().await,
             Self::Write(write) => write.perform(draft).boxed().await,
+            Self::Delete(deletion) => deletion.perform(draft).boxed().await,
+            Self::Optimize(optimization) => optimization.perform(draft).boxed().await,
+            Self::CopyEntries(source) => draft.copy_entries(source),
             Self::Materialize(materialization) => materialization.perform(draft).boxed().await,
         }
     }

@@ -8,6 +8,7 @@ use std::fs::{File, TryLockError};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use futures::FutureExt;
 use tokio::sync::{Mutex as Queue, OwnedMutexGuard, oneshot};
 
@@ -19,6 +20,8 @@ use crate::{Context, Result};
 /// The storage option that says how long a writer waits for another that makes no progress.
 const OPTION: &str = "lance_group_patience";
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
+/// The clock that gives files their times moves in smaller steps than this.
+const CLOCK_STEP: Duration = Duration::from_millis(20);
 
 /// The queue of each group in each process. A forked child must not wait in its parent's.
 type Queues = HashMap<(u32, Location), Weak<Queue<()>>>;
@@ -72,6 +75,55 @@ impl Turn {
     }
 }
 
+/// Says that a write is running, by a shared lock on the folder of the group's versions.
+pub(super) struct Presence {
+    _lock: FolderLock,
+}
+
+/// Whether a group is being written.
+pub(super) enum Writers {
+    NoneAt(DateTime<Utc>),
+    Running,
+    /// Its store has no locks.
+    Unknown,
+}
+
+impl Presence {
+    pub async fn announce(table: &Table) -> Option<Self> {
+        let folder = versions_folder(table)?;
+        // Only `Writers::of` is ever in the way, and for a moment.
+        for _ in 0..100 {
+            match folder.0.try_lock_shared() {
+                Ok(()) => return Some(Self { _lock: folder }),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(CLOCK_STEP).await,
+                Err(TryLockError::Error(_)) => break,
+            }
+        }
+        None
+    }
+}
+
+impl Writers {
+    pub async fn of(table: &Table) -> Self {
+        let Some(folder) = versions_folder(table) else { return Self::Unknown };
+        match folder.0.try_lock() {
+            Ok(()) => {
+                let now = Utc::now();
+                // The files of a write that starts after the lock must have a later time.
+                tokio::time::sleep(CLOCK_STEP).await;
+                Self::NoneAt(now)
+            }
+            Err(TryLockError::WouldBlock) => Self::Running,
+            Err(TryLockError::Error(_)) => Self::Unknown,
+        }
+    }
+}
+
+fn versions_folder(table: &Table) -> Option<FolderLock> {
+    let Location::Local(path) = table.location().join("_versions") else { return None };
+    File::open(path).ok().map(FolderLock)
+}
+
 fn queue(folder: &Location) -> Arc<Queue<()>> {
     let mut queues = QUEUES.lock().unwrap_or_else(PoisonError::into_inner);
     queues.retain(|_, queue| queue.strong_count() > 0);
@@ -81,7 +133,7 @@ fn queue(folder: &Location) -> Arc<Queue<()>> {
     queue
 }
 
-/// The system's advisory lock on the group's folder.
+/// The system's advisory lock on a folder.
 struct FolderLock(File);
 
 impl FolderLock {

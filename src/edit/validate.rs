@@ -18,7 +18,9 @@ impl Draft {
     pub(super) async fn validate(&mut self, rebind: bool) -> Result<()> {
         self.manifest.check_size()?;
         self.rebind(rebind).boxed().await?;
-        validate(&self.origin, &self.snapshot()).boxed().await
+        let next = self.snapshot();
+        validate(&self.origin, &next).boxed().await?;
+        super::checks::enforce(&self.origin, &next).boxed().await
     }
 }
 

@@ -5,7 +5,7 @@ use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 
 use super::files::RowFile;
-use super::{checksums, unique};
+use super::{checks, checksums, unique};
 use crate::catalog::listing::Columns;
 use crate::catalog::manifest::Table;
 use crate::catalog::pin;
@@ -41,8 +41,9 @@ impl LanceGroup {
         // This snapshot may hold datasets that were opened before they were destroyed.
         let table = Table::locate(self.table().place.clone(), self.context()).boxed().await?;
         let latest = table.latest().await.ok();
-        let is_latest = latest.is_some_and(|latest| latest.version() == self.version());
-        let group = &Self::read(table.at_version(self.version()).boxed().await?).await?;
+        let version = self.table().version();
+        let is_latest = latest.is_some_and(|latest| latest.version() == version);
+        let group = &Self::read(table.at_version(version).boxed().await?).await?;
 
         let entries = group.manifest().entries().filter(|entry| !matches!(entry, Entry::Group(_)));
         let tasks = entries.map(|entry| findings(group, entry, is_latest, deep).boxed()).collect();
@@ -86,6 +87,9 @@ async fn findings(
         }
         Entry::Relationship(it) => relationship_problems(group, it).boxed().await,
         Entry::View(view) => view_problems(group, view, is_latest).boxed().await,
+        Entry::Check(check) => {
+            checks::evaluate(group, check, None).boxed().await.map(|()| Vec::new())
+        }
         _ => Ok(Vec::new()),
     };
     let mut problems = problems.unwrap_or_else(|error| vec![error.to_string()]);

@@ -15,7 +15,8 @@ use super::mark::{Author, Mark};
 use super::settle::{Settled, settle};
 use crate::model::entry::Accepted;
 use crate::store::pending::Pending;
-use crate::{Error, Member, Result};
+use crate::store::read::Reader;
+use crate::{Error, LanceGroup, Member, Result};
 
 /// One dataset in the group's folder, with the versions that the edit has made of it so far.
 pub(super) struct Working {
@@ -42,6 +43,11 @@ impl Working {
         }
         (mark.previous, mark.write) = (mark.write, mark.version);
         self.apply(operation, mark).await
+    }
+
+    /// Adds a version that has the same rows in other files.
+    pub async fn compact(&mut self, operation: Operation) -> Result<()> {
+        self.apply(operation, self.next_mark()).await
     }
 
     /// Adds the versions, if any, after which the dataset has just the rows that count.
@@ -94,6 +100,11 @@ pub(super) fn update(removed: Vec<u64>, updated: Vec<Fragment>, new: Vec<Fragmen
     }
 }
 
+/// The files of `fragment`, as a fragment that is yet to get its id.
+pub(super) fn anew(fragment: Fragment) -> Fragment {
+    Fragment { files: fragment.files, physical_rows: fragment.physical_rows, ..Fragment::new(0) }
+}
+
 impl Draft {
     /// The dataset of `member`, to be written. With `keeps_rows` it starts from the member's rows
     /// and from what other tools have added; without, from whatever is there.
@@ -102,6 +113,20 @@ impl Draft {
         member: &Member,
         keeps_rows: bool,
     ) -> Result<&mut Working> {
+        let key = self.check_writable(member)?;
+        let writer = self.accepted(&key).and_then(|accepted| accepted.member.as_deref());
+        let is_sole_writer = writer == Some(&member.name) || self.pins_of(&key).len() < 2;
+        let anchor = if is_sole_writer { member.version } else { self.anchor(&key, member) };
+        if keeps_rows {
+            // A broken pin is reported as such.
+            let pinned = self.dataset(&member.name).await?;
+            self.settle(&key, member, anchor.unwrap_or(pinned.version_id())).boxed().await?;
+        }
+        self.open_working(&key, member).await
+    }
+
+    /// Fails unless the group can write the dataset of `member`, whose [`Self::key`] it gives.
+    pub(super) fn check_writable(&self, member: &Member) -> Result<String> {
         let key = self.own_dataset(member)?;
         let writer = self.accepted(&key).and_then(|accepted| accepted.member.as_deref());
         let other =
@@ -113,14 +138,22 @@ impl Draft {
                 format!("write to '{}', then re-pin this member", other.name),
             ));
         }
-        let is_sole_writer = writer == Some(&member.name) || self.pins_of(&key).len() < 2;
-        let anchor = if is_sole_writer { member.version } else { self.anchor(&key, member) };
-        if keeps_rows {
-            // A broken pin is reported as such.
-            let pinned = self.dataset(&member.name).await?;
-            self.settle(&key, member, anchor.unwrap_or(pinned.version_id())).boxed().await?;
-        }
-        self.open_working(&key, member).await
+        Ok(key)
+    }
+
+    /// The draft as a group in which `member` has the rows that a write to it starts from.
+    pub(super) async fn working_snapshot(&mut self, member: &Member) -> Result<LanceGroup> {
+        let dataset = self.working(member, true).boxed().await?.dataset()?;
+        let kept = (self.manifest.clone(), self.pinned.clone());
+        let snapshot = self.pin(member.clone(), dataset).await.map(|()| self.snapshot());
+        (self.manifest, self.pinned) = kept;
+        snapshot
+    }
+
+    /// A reader of the rows that the edit has left in the dataset of `member` so far.
+    pub(super) async fn working_reader(&mut self, member: &Member) -> Result<Arc<Reader>> {
+        let dataset = self.working(member, false).await?.dataset()?;
+        Reader::open(&member.name, dataset, self.base.context().access.clone()).await
     }
 
     /// Pins `member` at the rows that the edit has left in its dataset.

@@ -11,15 +11,17 @@ use lance::Dataset;
 use lance::dataset::transaction::Operation;
 use lance_file::version::LanceFileVersion;
 
-use super::checksums;
 use super::draft::Draft;
+use super::merge::MergeKeys;
 use super::rows::Rows;
+use super::{checksums, plan_rows};
 use crate::base::location::{Location, MANIFEST_TABLE};
+use crate::base::options::Value;
 use crate::catalog::pin::Fingerprint;
 use crate::store::pending::{Labels, Pending};
 use crate::store::storage::{Storage, check_written};
 use crate::store::write::{Onto, Source, Staged, stage};
-use crate::{Error, Member, Result, ResultExt};
+use crate::{Error, Member, Plan, Result, ResultExt};
 
 lance_temporal::keywords! {
     /// What writing a member does if it exists. If it does not, every mode creates it.
@@ -35,18 +37,71 @@ lance_temporal::keywords! {
     }
 }
 
+/// The options `mode` and `key` of a write, as users give them.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct WriteOptions {
+    /// `Append` for a merge.
+    pub mode: WriteMode,
+    /// The key columns of a merge.
+    pub key: Option<Vec<String>>,
+}
+
+impl WriteOptions {
+    /// `mode` is a [`WriteMode`] or `merge`, which alone takes a `key`. Either may be NULL.
+    pub fn read(mode: &Value, key: &Value) -> Result<Self> {
+        let is_merge = mode.text("mode").is_ok_and(|it| it.trim().eq_ignore_ascii_case("merge"));
+        let unknown = |_| mode.rejected("mode", "expected one of create, append, overwrite, merge");
+        match (mode, key) {
+            (_, Value::Null) if is_merge => Err(keyless()),
+            (_, _) if is_merge => {
+                Ok(Self { mode: WriteMode::Append, key: Some(key.texts("key")?) })
+            }
+            (Value::Null, Value::Null) => Ok(Self::default()),
+            (_, Value::Null) => Ok(Self { mode: mode.parse("mode").map_err(unknown)?, key: None }),
+            _ => Err(key.rejected("key", "only mode => 'merge' takes one")),
+        }
+    }
+}
+
+fn keyless() -> Error {
+    Error::invalid("the merge", "has no key", "name the columns that identify a row in 'key'")
+}
+
 pub(super) struct MemberWrite {
     name: String,
     mode: WriteMode,
+    /// The key columns of a merge.
+    key: Option<Vec<String>>,
     /// Taken when the files are written. The lock is only there to make an `Edit` `Sync`.
-    rows: Mutex<Option<Box<dyn RecordBatchReader + Send>>>,
+    rows: Mutex<Option<Input>>,
     /// The files, and the dataset that they lie in.
     staged: Option<(Location, Staged)>,
+    merged: Option<MergeKeys>,
+}
+
+enum Input {
+    Reader(Box<dyn RecordBatchReader + Send>),
+    Plan(Box<Plan>),
 }
 
 impl MemberWrite {
     pub fn new(name: String, rows: Box<dyn RecordBatchReader + Send>, mode: WriteMode) -> Self {
-        Self { name, mode, rows: Mutex::new(Some(rows)), staged: None }
+        Self::of(name, Input::Reader(rows), mode)
+    }
+
+    /// Creates a member with the rows of `plan`, in the types that their own members have.
+    pub fn of_plan(name: String, plan: Plan) -> Self {
+        Self::of(name, Input::Plan(Box::new(plan)), WriteMode::Create)
+    }
+
+    fn of(name: String, rows: Input, mode: WriteMode) -> Self {
+        Self { name, mode, key: None, rows: Mutex::new(Some(rows)), staged: None, merged: None }
+    }
+
+    /// With a `key`, an append deletes the member's rows that have one of the new rows' keys.
+    pub fn merging_on(self, key: Option<Vec<String>>) -> Self {
+        Self { key, ..self }
     }
 
     pub async fn perform(&mut self, draft: &mut Draft) -> Result<()> {
@@ -59,10 +114,19 @@ impl MemberWrite {
         let operation = self.operation(draft, &member, tip, appends).boxed().await;
         let about = || format!("writing member '{}'", member.name);
         if let Some(operation) = operation.context(about)? {
-            let working = draft.working(&member, false).await?;
-            working.write(operation).boxed().await.context(about)?;
+            self.apply(draft, &member, operation).boxed().await.context(about)?;
         }
         draft.pin_written(member).boxed().await
+    }
+
+    async fn apply(&self, draft: &mut Draft, member: &Member, operation: Operation) -> Result<()> {
+        if let (Some(keys), Operation::Append { fragments }) = (&self.merged, &operation) {
+            let replaced = keys.find(&*draft.working_reader(member).await?).await?;
+            if !replaced.is_empty() {
+                return draft.replace_rows(member, &replaced, fragments.clone()).boxed().await;
+            }
+        }
+        draft.working(member, false).await?.write(operation).await
     }
 
     /// The member to write, and whether it is in the group already with that dataset.
@@ -117,14 +181,10 @@ impl MemberWrite {
         let rows = self.rows.get_mut().unwrap_or_else(PoisonError::into_inner).take();
         let is_repeated = rows.is_none();
         if let Some(rows) = rows {
-            let (rows, onto) = match base.clone() {
-                Some(base) => (Rows::fitted(rows, &base.schema().into())?, Onto::Append(base)),
-                None => (Rows::new(rows), Onto::Overwrite { latest: tip, format: None }),
-            };
-            let failure = rows.failure();
-            let staged = draft.stage(member, Source::of_reader(Box::new(rows)), onto).boxed().await;
-            failure.check()?;
-            self.staged = Some((location.clone(), staged?));
+            let onto =
+                base.clone().map_or(Onto::Overwrite { latest: tip, format: None }, Onto::Append);
+            self.staged =
+                Some((location.clone(), self.stage(draft, member, rows, onto).boxed().await?));
         }
         let (_, staged) =
             self.staged.as_ref().filter(|it| it.0 == location).ok_or_else(replaced)?;
@@ -144,6 +204,33 @@ impl MemberWrite {
             Some(base) if base.schema().fields != schema.fields => return Err(replaced()),
             Some(_) => Some(Operation::Append { fragments }),
         })
+    }
+
+    async fn stage(
+        &mut self,
+        draft: &Draft,
+        member: &Member,
+        rows: Input,
+        onto: Onto,
+    ) -> Result<Staged> {
+        let rows = match (rows, &onto) {
+            (Input::Reader(rows), Onto::Append(base)) => Rows::fitted(rows, &base.schema().into())?,
+            (Input::Reader(rows), _) => Rows::new(rows),
+            (Input::Plan(plan), _) => {
+                let columns: Vec<usize> = (0..plan.schema().fields().len()).collect();
+                let source = plan_rows::of(&plan, &columns, draft.base.context().resources).await?;
+                return draft.stage(member, source, onto).boxed().await;
+            }
+        };
+        let failure = rows.failure();
+        let mut source = Source::of_reader(Box::new(rows));
+        match self.key.as_deref() {
+            Some([]) => return Err(keyless()),
+            Some(key) => self.merged = Some(MergeKeys::collect(&mut source, key)?),
+            None => {}
+        }
+        let staged = draft.stage(member, source, onto).boxed().await;
+        failure.check().and(staged)
     }
 }
 

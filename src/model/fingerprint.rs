@@ -27,6 +27,11 @@ impl Fingerprint {
         }
     }
 
+    /// When the version was written, in nanoseconds since the Unix epoch.
+    pub fn nanos(&self) -> Option<u128> {
+        self.timestamp.parse().ok()
+    }
+
     pub fn is_same_commit(&self, other: &Self) -> bool {
         (&self.transaction, &self.timestamp) == (&other.transaction, &other.timestamp)
     }

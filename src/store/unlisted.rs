@@ -18,6 +18,12 @@ impl Unlisted {
         self.files().0.extend(files.into_iter().map(|file| (store.clone(), file)));
     }
 
+    /// Takes over the files of `other`.
+    pub fn take_from(&self, other: &Self) {
+        let files = std::mem::take(&mut other.files().0);
+        self.files().0.extend(files);
+    }
+
     pub fn paths(&self) -> Vec<Path> {
         self.files().0.iter().map(|(_, path)| path.clone()).collect()
     }

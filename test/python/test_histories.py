@@ -23,12 +23,24 @@ INSEPARABLE = "another tool has changed the dataset on top of it"
 
 def change(chance, number, latest):
     """A change, and the code that makes it. Our rows are positive, and the owner's negative."""
-    kind = chance.choices(["append", "both", "repin", "restore"], [8, 8, 4, 1])[0]
+    kinds = {
+        "append": 8,
+        "both": 8,
+        "merge": 3,
+        "delete": 3,
+        "repin": 3,
+        "optimize": 1,
+        "restore": 1,
+    }
+    kind = chance.choices(list(kinds), list(kinds.values()))[0]
     row = f"{{'x': [{number}]}}"
     version = max(2, latest - chance.randrange(3))
     steps = {
         "append": f"write_member('a', {row}, mode='append')",
         "both": f"write_member('a', {row}, mode='append').write_member('b', {row}, mode='append')",
+        "merge": f"write_member('b', {{'x': [0, {number}]}}, mode='merge', key=['x'])",
+        "delete": f"delete('*', 'x > 0 AND x % 5 = {number % 5}')",
+        "optimize": "optimize(order_by=['x'])",
         "repin": "repin()",
         "restore": f"restore({version})",
     }[kind]
@@ -40,7 +52,13 @@ def replay(meant, states):
     """Our rows in both members after the change, given those of all earlier versions."""
     a, b = states[meant["version"] if meant["kind"] == "restore" else max(states)]
     row = {meant["number"]}
-    return {"append": (a | row, b), "both": (a | row, b | row)}.get(meant["kind"], (a, b))
+    gone = {x for x in a | b if x > 0 and x % 5 == meant["number"] % 5}
+    return {
+        "append": (a | row, b),
+        "both": (a | row, b | row),
+        "merge": (a, b | row),
+        "delete": (a - gone, b - gone),
+    }.get(meant["kind"], (a, b))
 
 
 def act_as_owner(chance, path, number, acknowledged):
@@ -98,6 +116,8 @@ def test_a_random_history_agrees_with_what_was_acknowledged(tmp_path, spawn, see
                     running.append(ask(spawn()))
             if chance.random() < 0.3:
                 act_as_owner(chance, folder / "a.lance", next(numbers), owned)
+            if chance.random() < 0.05:
+                lance_group.open_group(folder).vacuum(older_than="0s")
         else:
             running.append((worker, meant))
 
@@ -112,7 +132,7 @@ def test_a_random_history_agrees_with_what_was_acknowledged(tmp_path, spawn, see
     for number, answer in told.items():
         if "error" in answer:
             assert number not in landed
-        elif number in landed or answer["kind"] in ("append", "both"):
+        elif number in landed or answer["kind"] in ("append", "both", "merge"):
             assert landed[number] == answer["version"]
     assert all(group.verify(deep=True)["ok"].to_pylist())
 

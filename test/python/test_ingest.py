@@ -248,6 +248,18 @@ def test_globs_appends_and_overwrites(group, tmp_path):
     assert group.version() == 4
 
 
+def test_a_deleted_episode_can_be_ingested_again(group, tmp_path):
+    for n, name in enumerate("ab"):
+        entries = frames("/camera", 100 * MS, 4 + n) + readings("/imu", 10 * MS, 60)
+        write_mcap(tmp_path / f"{name}.mcap", as_cdr(entries))
+    group.ingest(tmp_path / "*.mcap")
+    delete = "CALL lance_group_delete(?, '*', filter => ?)"
+    group.con.execute(delete, [str(group.folder), "session_id = 'a'"])
+    assert group.select("DISTINCT session_id", "view", "aligned") == [("b",)]
+    group.ingest(tmp_path / "a.mcap", "mode => 'append'")
+    assert group.select("session_id", "view", "aligned") == [("b",)] * 5 + [("a",)] * 4
+
+
 def test_a_failure_late_in_the_commit_leaves_the_group_as_it_was(group, tmp_path):
     group.ingest(write_bag(tmp_path / "a.bag", readings("/a", MS, 2)))
     lance.write_dataset(duckdb.sql("SELECT 1 AS x").to_arrow_table(), group.folder / "z.lance")

@@ -3,7 +3,7 @@
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use lance_group::options::Value;
-use lance_group::{At, Context, Edit, Error, Groups, LanceGroup, Result};
+use lance_group::{At, Context, Edit, Error, Groups, LanceGroup, Result, WriteOptions};
 
 use super::{Function, Host, Table};
 
@@ -137,12 +137,23 @@ impl Call {
 
     /// Opens the argument `group` at the version that `at` means to the whole statement.
     pub async fn open_group_at(&self, at: At) -> Result<LanceGroup> {
+        if at == At::Latest
+            && let Some((_, transaction)) = self.transaction().await?
+        {
+            return Ok(transaction.group());
+        }
         self.host.snapshots.open(&self.text("group")?, at, &self.context()?).await
     }
 
     /// `found`, to be opened at the versions that the whole statement reads.
     pub fn groups(&self, found: Groups) -> Groups {
         found.with_snapshots(self.host.snapshots.clone())
+    }
+
+    /// The arguments `mode` and `key` of a write.
+    pub fn write_options(&self) -> Result<WriteOptions> {
+        let value = |name| self.value(name).unwrap_or(&Value::Null);
+        WriteOptions::read(value("mode"), value("key"))
     }
 
     /// An empty edit of the argument `group`, as the parameters of [`super::WRITE`] say.

@@ -8,6 +8,7 @@ mod host;
 mod session;
 mod setting;
 mod table;
+mod transactions;
 
 use futures::future::BoxFuture;
 use lance_group::{At, Edit, Result};

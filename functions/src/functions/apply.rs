@@ -24,5 +24,5 @@ async fn bind(call: Call) -> Result<Table> {
 async fn apply(call: &Call) -> Result<Commit> {
     let edit = call.edit()?.rebind(call.optional("rebind", Value::boolean)?.unwrap_or(false));
     let spec = Spec::load(&call.text("spec")?, &call.context()?).await?;
-    edit.apply(spec).commit().await
+    call.commit(edit.apply(spec)).await
 }

@@ -10,8 +10,8 @@ use crate::declare::{Call, Table};
 pub fn bind(call: Call, edit: fn(&Call) -> Result<Edit>) -> BoxFuture<'static, Result<Table>> {
     let table = edit(&call).map(|_| {
         Table::action(Commit::schema(), move || {
-            let edit = edit(&call);
-            async move { edit?.commit().await?.table() }
+            let call = call.clone();
+            async move { call.commit(edit(&call)?).await?.table() }
         })
     });
     std::future::ready(table).boxed()

@@ -1,7 +1,6 @@
 //! `lance_group_history` and `lance_group_diff`
 
 use futures::FutureExt;
-use lance_group::options::Value;
 use lance_group::{At, Result};
 
 use crate::declare::{Call, Function, READ, Table};
@@ -25,8 +24,9 @@ pub static DIFF: Function = Function {
 };
 
 async fn diff(call: Call) -> Result<Table> {
-    let from = call.required("from_version", Value::unsigned)?;
-    let to = call.required("to_version", Value::unsigned)?;
-    let group = call.open_group_at(At::Version(from)).await?;
+    let at = |name| call.required(name, |value, name| At::read(name, value));
+    let (from, to) = (at("from_version")?, at("to_version")?);
+    let group = call.open_group_at(from).await?;
+    let to = group.version_at(&to).await?;
     Ok(Table::Rows(group.diff_table(to).await?))
 }

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use lance_group::options::Value;
-use lance_group::{At, Commit, Error, LanceGroup, Result, WriteMode};
+use lance_group::{At, Commit, Error, LanceGroup, Result, WriteMode, WriteOptions};
 use lance_group_import::ImportOptions;
 
 use crate::declare::{Call, Function, Table, WRITE};
@@ -11,7 +11,7 @@ pub static FUNCTION: Function = Function {
     name: "lance_group_import",
     doc: "Writes CSV, JSON or Parquet files as a member of a group, and pins it.",
     positional: &["group", "name", "files"],
-    named: &[&["mode", "rebind"], ImportOptions::NAMES, WRITE],
+    named: &[&["mode", "key", "rebind"], ImportOptions::NAMES, WRITE],
     bind: |call| std::future::ready(bind(call)).boxed(),
 };
 
@@ -21,7 +21,7 @@ struct Import {
     call: Call,
     name: String,
     files: Vec<String>,
-    mode: WriteMode,
+    write: WriteOptions,
     options: ImportOptions,
 }
 
@@ -30,7 +30,7 @@ fn bind(call: Call) -> Result<Table> {
     let import = Import {
         name: call.text("name")?,
         files: call.required("files", Value::texts)?,
-        mode: call.optional("mode", Value::parse)?.unwrap_or_default(),
+        write: call.write_options()?,
         options: ImportOptions::read(|name| call.value(name))?,
         call,
     };
@@ -43,7 +43,7 @@ fn bind(call: Call) -> Result<Table> {
 impl Import {
     async fn run(self) -> Result<Commit> {
         // The commit would refuse a taken name too, but only after a pass over the files.
-        let member = match (self.group_with_member().await?, self.mode) {
+        let member = match (self.group_with_member().await?, self.write.mode) {
             (Some(group), WriteMode::Create) => {
                 return Err(Error::AlreadyExists {
                     object: format!("member '{}' in group '{}'", self.name, group.name()),
@@ -58,13 +58,17 @@ impl Import {
             lance_group_import::read(&self.files, self.options, member.as_ref(), &context).await?;
         let rebind = self.call.optional("rebind", Value::boolean)?.unwrap_or(false);
         let edit = self.call.edit()?.create_if_missing().rebind(rebind);
-        edit.write_member(self.name, rows, self.mode).commit().await
+        self.call.commit(edit.write_member_with(self.name, rows, self.write)).await
     }
 
     /// The group, if it exists and has the member.
     async fn group_with_member(&self) -> Result<Option<LanceGroup>> {
         let (group, context) = (self.call.text("group")?, self.call.context()?);
-        match LanceGroup::open_at(&group, At::Latest, &context).await {
+        let opened = match self.call.transaction().await? {
+            Some((_, transaction)) => Ok(transaction.group()),
+            None => LanceGroup::open_at(&group, At::Latest, &context).await,
+        };
+        match opened {
             // There is no group yet, or the commit will say what is wrong with it.
             Err(error)
                 if matches!(error.root(), Error::NotFound { .. } | Error::Invalid { .. }) =>

@@ -19,8 +19,12 @@ fn bind(call: &Call) -> Result<Table> {
     let ingest = Ingest::new(&call.text("group")?, &call.context()?);
     let ingest = call.required("logs", Value::texts)?.into_iter().fold(ingest, Ingest::log);
     let ingest = call.options(ingest, Ingest::NAMES, Ingest::set)?;
+    let call = call.clone();
     Ok(Table::action(Ingested::schema(), move || {
-        let ingest = ingest.clone();
-        async move { Ok(ingest.commit().await?.topics) }
+        let (call, ingest) = (call.clone(), ingest.clone());
+        async move {
+            call.check_no_transaction().await?;
+            Ok(ingest.commit().await?.topics)
+        }
     }))
 }

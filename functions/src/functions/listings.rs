@@ -34,6 +34,14 @@ pub static VIEWS: Function = Function {
     },
 };
 
+pub static CHECKS: Function = Function {
+    name: "lance_group_checks",
+    doc: "Lists a group's checks.",
+    positional: &["group"],
+    named: &[READ],
+    bind: |call| list(call, LanceGroup::checks_table).boxed(),
+};
+
 pub static MANIFEST: Function = Function {
     name: "lance_group_manifest",
     doc: "Shows a group's manifest as it is stored.",

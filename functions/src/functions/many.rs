@@ -17,6 +17,7 @@ static LISTINGS: &[&Function] = &[
     &listings::MEMBERS,
     &listings::RELATIONSHIPS,
     &listings::VIEWS,
+    &listings::CHECKS,
     &listings::MANIFEST,
     &spec::FUNCTION,
     &report::FUNCTION,

@@ -1,5 +1,6 @@
 //! The SQL functions. Nouns list or read, and verbs commit.
 
+mod add_check;
 mod add_member;
 mod add_relationship;
 mod add_view;
@@ -9,9 +10,11 @@ mod asof_join;
 mod checksum;
 mod commit;
 mod create;
+mod delete;
 mod drop;
 mod expire;
 mod explain;
+mod export;
 mod history;
 mod import;
 mod ingest;
@@ -20,6 +23,7 @@ mod listings;
 pub mod many;
 mod materialize;
 mod migrate_field_ids;
+mod optimize;
 mod register;
 mod repin;
 mod report;
@@ -30,6 +34,9 @@ mod set;
 mod spec;
 mod stream;
 mod tag;
+mod transaction;
+mod untag;
+mod vacuum;
 mod verify;
 mod view;
 mod window;
@@ -53,6 +60,7 @@ pub static ALL: &[&Function] = &[
     &listings::MEMBERS,
     &listings::RELATIONSHIPS,
     &listings::VIEWS,
+    &listings::CHECKS,
     &listings::MANIFEST,
     &spec::FUNCTION,
     &list::FUNCTION,
@@ -70,6 +78,7 @@ pub static ALL: &[&Function] = &[
     &add_relationship::FUNCTION,
     &add_view::FUNCTION,
     &set::FUNCTION,
+    &add_check::FUNCTION,
     &drop::FUNCTION,
     &repin::FUNCTION,
     &apply::FUNCTION,
@@ -82,6 +91,14 @@ pub static ALL: &[&Function] = &[
     &verify::COLUMNS,
     &checksum::FUNCTION,
     &tag::FUNCTION,
+    &untag::FUNCTION,
+    &delete::FUNCTION,
+    &optimize::FUNCTION,
+    &vacuum::FUNCTION,
+    &export::FUNCTION,
+    &transaction::BEGIN,
+    &transaction::COMMIT,
+    &transaction::ROLLBACK,
     &restore::FUNCTION,
     &expire::FUNCTION,
     &migrate_field_ids::FUNCTION,

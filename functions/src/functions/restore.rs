@@ -1,7 +1,6 @@
 //! `lance_group_restore`
 
-use lance_group::options::Value;
-use lance_group::{Edit, Result};
+use lance_group::{At, Edit, Result};
 
 use super::commit;
 use crate::declare::{Call, Function, WRITE};
@@ -15,5 +14,5 @@ pub static FUNCTION: Function = Function {
 };
 
 fn edit(call: &Call) -> Result<Edit> {
-    Ok(call.edit()?.restore(call.required("version", Value::unsigned)?))
+    Ok(call.edit()?.restore_at(call.required("version", |value, name| At::read(name, value))?))
 }

@@ -64,6 +64,18 @@ impl LanceGroup {
         view_columns(&concurrently(rows).await?).batch()
     }
 
+    /// One row per check.
+    pub fn checks_table(&self) -> Result<RecordBatch> {
+        Columns::of(&self.checks().collect::<Vec<_>>())
+            .text("name", |row| Some(&row.name))
+            .text("target", |row| Some(&row.target))
+            .text("condition", |row| row.condition.as_ref())
+            .texts("unique_key", |row| row.unique_key.as_deref())
+            .float("min_match_rate", |row| row.min_match_rate)
+            .text("description", |row| row.description.as_ref())
+            .batch()
+    }
+
     /// The manifest's rows, with the entries and columns that this release does not know. Its
     /// schema therefore depends on the group.
     pub fn manifest_table(&self) -> Result<RecordBatch> {

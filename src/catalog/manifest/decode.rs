@@ -10,7 +10,7 @@ use super::conform::conform;
 use super::{Manifest, OPTIONS_COLUMN, Row, STATE_COLUMN, Stored, encode};
 use crate::model::entry::stored::{Json, read_options};
 use crate::model::entry::{Entry, Header, JoinState, MemberState};
-use crate::{Error, Member, Relationship, Result, View};
+use crate::{Check, Error, Member, Relationship, Result, View};
 
 impl Manifest {
     pub(super) fn decode(stored: &RecordBatch) -> Result<Self> {
@@ -65,6 +65,10 @@ fn entry(row: Record) -> Result<Entry> {
             Entry::Relationship(Relationship { name, description, ..relationship(row)? })
         }
         "view" => Entry::View(View { name, description, ..view(row)? }),
+        // Another tool may have given this type a meaning of its own.
+        "check" if row.json::<Json>(OPTIONS_COLUMN).is_ok_and(|it| it.contains_key("target")) => {
+            Entry::Check(Check::from_stored(name, description, row.json(OPTIONS_COLUMN)?))
+        }
         other => Entry::Unknown { entry_type: other.to_string(), name },
     })
 }

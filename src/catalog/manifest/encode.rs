@@ -195,6 +195,7 @@ fn description(entry: &Entry) -> Option<&String> {
         Entry::Member(member) => member.description.as_ref(),
         Entry::Relationship(relationship) => relationship.description.as_ref(),
         Entry::View(view) => view.description.as_ref(),
+        Entry::Check(check) => check.description.as_ref(),
         Entry::Unknown { .. } => None,
     }
 }
@@ -232,6 +233,7 @@ fn further_options(entry: &Entry) -> Json {
             }
             options
         }
+        Entry::Check(check) => check.stored_options(),
         Entry::Unknown { .. } => Json::new(),
     }
 }
@@ -252,6 +254,6 @@ fn state(entry: &Entry) -> Json {
             state
         }
         Entry::View(view) => object(&view.state),
-        Entry::Unknown { .. } => Json::new(),
+        Entry::Check(_) | Entry::Unknown { .. } => Json::new(),
     }
 }

@@ -25,6 +25,9 @@ pub struct Change {
     /// An entry as a spec would give it, or a column's name and type.
     pub before: Option<String>,
     pub after: Option<String>,
+    /// The rows of a member or of a view's stored copy, if they were recorded.
+    pub rows_before: Option<u64>,
+    pub rows_after: Option<u64>,
 }
 
 /// What happened to an entry or a column.
@@ -95,6 +98,8 @@ fn columns(rows: &[Change]) -> Columns<'_, Change> {
         .text("change", |row| Some(row.kind.as_str()))
         .text("before", |row| row.before.as_ref())
         .text("after", |row| row.after.as_ref())
+        .unsigned("rows_before", |row| row.rows_before)
+        .unsigned("rows_after", |row| row.rows_after)
 }
 
 /// The entries that differ. A version 0 is a group that does not exist yet.
@@ -153,6 +158,8 @@ fn compare(old: Option<&Entry>, new: Option<&Entry>) -> Option<Change> {
         kind,
         before: old.map(describe),
         after: new.map(describe),
+        rows_before: old.and_then(Entry::pin).and_then(|pin| pin.num_rows()),
+        rows_after: new.and_then(Entry::pin).and_then(|pin| pin.num_rows()),
     })
 }
 
@@ -179,6 +186,8 @@ async fn column_changes(
         kind,
         before,
         after,
+        rows_before: None,
+        rows_after: None,
     };
     let (Ok(old), Ok(new)) = (before.dataset(name).await, after.dataset(name).await) else {
         return Ok(vec![change("*", ChangeKind::Unknown, None, None)]);

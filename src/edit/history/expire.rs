@@ -50,7 +50,7 @@ impl Retention {
     }
 }
 
-fn cutoff(name: &str, value: &Value) -> Result<i128> {
+pub(super) fn cutoff(name: &str, value: &Value) -> Result<i128> {
     instant(name, value).or_else(|_| {
         match lance_temporal::parse_duration(&value.parse::<String>(name)?) {
             Ok(age @ 0..) => Ok(i128::from(chrono::Utc::now().timestamp_micros()) * 1000 - age),
@@ -104,7 +104,8 @@ fn columns<'a>(rows: &'a [Row<'a>], group_version: u64, dry_run: bool) -> Column
 
 impl Edit {
     /// Instead of committing, deletes this group's tags on the member versions that only expired
-    /// group versions pin. No data is deleted: that is left to each dataset's own cleanup.
+    /// group versions pin. No data is deleted: that is left to [`Self::vacuum`], or to each
+    /// dataset's own cleanup.
     pub async fn expire(self, retention: &Retention) -> Result<Expiry> {
         if retention.keep_last.is_none() && retention.older_than.is_none() {
             return Err(Error::invalid(

@@ -13,7 +13,7 @@ use crate::catalog::pin::{create_tag, protect_versions};
 use crate::edit::adopt;
 use crate::store::durable;
 use crate::store::storage::guarded;
-use crate::{Edit, Error, Result};
+use crate::{At, Edit, Error, Result};
 
 const MAX_TAG_BYTES: usize = 128;
 
@@ -45,9 +45,22 @@ fn columns(rows: &[GroupTag]) -> Columns<'_, GroupTag> {
 }
 
 impl Edit {
-    /// Instead of committing, names `version`, or the latest, for good. A tagged version never
-    /// expires. This writes no new version; the message is kept with the tag.
+    /// Instead of committing, names `version`, or the latest. A tagged version never expires.
+    /// This writes no new version; the message is kept with the tag.
     pub async fn tag(self, name: &str, version: Option<u64>) -> Result<GroupTag> {
+        self.tag_at(name, version.map_or(At::Latest, At::Version), false).await
+    }
+
+    /// Instead of committing, removes a tag, and gives the version that it named.
+    pub async fn untag(self, name: &str) -> Result<GroupTag> {
+        let group = self.open().boxed().await?;
+        let version = tagged_version(group.table(), name).await?;
+        guarded(group.table().dataset()?.tags().delete(name).boxed()).await?;
+        Ok(GroupTag { name: name.to_string(), version })
+    }
+
+    /// Like [`Self::tag`]. With `replace`, a tag that names another version is moved.
+    pub async fn tag_at(self, name: &str, at: At, replace: bool) -> Result<GroupTag> {
         if !is_valid(name) {
             return Err(Error::invalid(
                 format!("the tag '{name}'"),
@@ -56,22 +69,34 @@ impl Edit {
             ));
         }
         let group = self.open().boxed().await?;
-        let version = version.unwrap_or(group.version());
-        let table = group.table().at_version(version).boxed().await?;
+        let table = if at == At::Latest {
+            group.table().clone()
+        } else {
+            group.table().checkout(&at).boxed().await?
+        };
+        let version = table.version();
         adopt(&group).boxed().await?;
 
         let dataset = table.dataset()?;
-        if !create_tag(dataset, name, None, version).boxed().await? {
-            let taken = tagged_version(&table, name).await?;
-            if taken != version {
+        let mut is_written = create_tag(dataset, name, None, version).boxed().await?;
+        let taken = if is_written { version } else { tagged_version(&table, name).await? };
+        if taken != version {
+            if !replace {
                 return Err(Error::AlreadyExists {
                     object: format!("tag '{name}' in group '{}'", group.name()),
-                    remedy: format!("it names version {taken}, so choose another name"),
+                    remedy: format!(
+                        "it names version {taken}, so choose another name or pass replace => true"
+                    ),
                 });
             }
-        } else if let Some(message) = self.given_message() {
-            let metadata = HashMap::from([("message".to_string(), message.to_string())]);
-            guarded(dataset.tags().replace_metadata(name, metadata).boxed()).await?;
+            guarded(dataset.tags().update(name, version).boxed()).await?;
+            is_written = true;
+        }
+        if is_written {
+            if let Some(message) = self.given_message() {
+                let metadata = HashMap::from([("message".to_string(), message.to_string())]);
+                guarded(dataset.tags().replace_metadata(name, metadata).boxed()).await?;
+            }
             let file = tag_path(&dataset.branch_location().path, name);
             durable::sync(group.context(), &table.store, &[file]).await?;
         }

@@ -1,11 +1,13 @@
-//! The entries of a group: members, relationships and views.
+//! The entries of a group: members, relationships, views and checks.
 
+mod check;
 mod join;
 mod member;
 mod relationship;
 pub(crate) mod stored;
 mod view;
 
+pub use check::Check;
 pub(crate) use join::JoinEntry;
 pub(crate) use member::MemberState;
 pub use member::{Member, MemberSource};
@@ -31,6 +33,7 @@ pub(crate) enum Entry {
     Member(Member),
     Relationship(Relationship),
     View(View),
+    Check(Check),
     /// A row whose type another tool or a later release defines.
     Unknown {
         entry_type: String,
@@ -45,6 +48,7 @@ impl Entry {
             Self::Member(_) => "member",
             Self::Relationship(_) => "relationship",
             Self::View(_) => "view",
+            Self::Check(_) => "check",
             Self::Unknown { entry_type, .. } => entry_type,
         }
     }
@@ -55,6 +59,7 @@ impl Entry {
             | Self::Member(Member { name, .. })
             | Self::Relationship(Relationship { name, .. })
             | Self::View(View { name, .. })
+            | Self::Check(Check { name, .. })
             | Self::Unknown { name, .. } => name,
         }
     }
@@ -79,6 +84,7 @@ impl Entry {
             Self::Member(member) => member.definition(),
             Self::Relationship(relationship) => relationship.definition(),
             Self::View(view) => view.definition(),
+            Self::Check(check) => check.definition(),
             Self::Unknown { .. } => Vec::new(),
         }
     }

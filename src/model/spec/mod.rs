@@ -12,7 +12,7 @@ pub(crate) use render::flow_map;
 
 use crate::base::location::{Location, redact};
 use crate::store::storage::{Storage, found};
-use crate::{Context, Error, MemberSource, Relationship, Result, ResultExt, View};
+use crate::{Check, Context, Error, MemberSource, Relationship, Result, ResultExt, View};
 
 /// The size of the largest spec.
 const MAX_BYTES: usize = 16 << 20;
@@ -26,6 +26,7 @@ pub struct Spec {
     pub members: Vec<MemberSource>,
     pub relationships: Vec<Relationship>,
     pub views: Vec<View>,
+    pub checks: Vec<Check>,
     pub properties: BTreeMap<String, String>,
 }
 

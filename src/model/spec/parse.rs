@@ -6,10 +6,10 @@ use super::Spec;
 use super::document::{Content, Node, Pair, error_at};
 use crate::base::options::Value;
 use crate::catalog::manifest::check_size;
-use crate::{MemberSource, Relationship, Result, ResultExt, View, nearest_name};
+use crate::{Check, MemberSource, Relationship, Result, ResultExt, View, nearest_name};
 
 const TOP_KEYS: &[&str] =
-    &["name", "description", "properties", "members", "relationships", "views"];
+    &["name", "description", "properties", "members", "relationships", "views", "checks"];
 
 pub(super) fn spec(root: &Node) -> Result<Spec> {
     let mut spec = Spec::default();
@@ -49,6 +49,7 @@ pub(super) fn spec(root: &Node) -> Result<Spec> {
             match key {
                 "members" => spec.members.push(member(entry)?),
                 "relationships" => spec.relationships.push(relationship(entry)?),
+                "checks" => spec.checks.push(check(entry)?),
                 _ => spec.views.push(view(entry)?),
             }
         }
@@ -103,6 +104,13 @@ fn view(entry: &Pair) -> Result<View> {
         view.check_complete().context(|| at(entry))?;
     }
     Ok(view)
+}
+
+fn check(entry: &Pair) -> Result<Check> {
+    let mut check = Check::new(&*entry.key);
+    set_all(entry, Check::NAMES, |key, value| check.set(key, value))?;
+    check.check_complete().context(|| at(entry))?;
+    Ok(check)
 }
 
 fn set_all(

@@ -20,8 +20,11 @@ impl LanceGroup {
         if !properties.is_empty() {
             _ = writeln!(yaml, "properties: {}", flow_map(&properties));
         }
-        for section in ["member", "relationship", "view"] {
-            let entries = self.manifest().entries().filter(|entry| entry.entry_type() == section);
+        let checks = self.checks().next().map(|_| "check");
+        for section in ["member", "relationship", "view"].into_iter().chain(checks) {
+            let entries = self.manifest().entries().filter(|entry| {
+                entry.entry_type() == section && !matches!(entry, Entry::Unknown { .. })
+            });
             let mut entries = entries.peekable();
             _ = writeln!(yaml, "{section}s:{}", if entries.peek().is_some() { "" } else { " {}" });
             for entry in entries {
