@@ -39,6 +39,7 @@ mod turn;
 mod unique;
 mod validate;
 pub(crate) mod verify;
+mod widen;
 mod working;
 mod write;
 
@@ -251,6 +252,16 @@ impl Edit {
     ) -> Self {
         let write = MemberWrite::new(name.into(), Box::new(rows), options.mode);
         self.then(Step::Write(write.merging_on(options.key)))
+    }
+
+    /// Like [`Self::write_member`] with [`WriteMode::Append`], for rows whose columns may differ
+    /// from the member's. A column or a nested field that only one side has is NULL on the other.
+    pub fn append_widening(
+        self,
+        name: impl Into<String>,
+        rows: impl RecordBatchReader + Send + 'static,
+    ) -> Self {
+        self.then(Step::Write(MemberWrite::widening(name.into(), Box::new(rows))))
     }
 
     /// Makes all the changes as one new version, unless they change nothing.

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatchReader;
+use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 use lance::Dataset;
 use lance::dataset::transaction::Operation;
@@ -14,7 +15,7 @@ use lance_file::version::LanceFileVersion;
 use super::draft::Draft;
 use super::merge::MergeKeys;
 use super::rows::Rows;
-use super::{checksums, plan_rows};
+use super::{checksums, plan_rows, widen};
 use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::base::options::Value;
 use crate::catalog::pin::Fingerprint;
@@ -75,6 +76,8 @@ pub(super) struct MemberWrite {
     key: Option<Vec<String>>,
     /// Taken when the files are written. The lock is only there to make an `Edit` `Sync`.
     rows: Mutex<Option<Input>>,
+    /// The columns of the rows, if the member's may differ from them.
+    widens_to: Option<SchemaRef>,
     /// The files, and the dataset that they lie in.
     staged: Option<(Location, Staged)>,
     merged: Option<MergeKeys>,
@@ -96,12 +99,17 @@ impl MemberWrite {
     }
 
     fn of(name: String, rows: Input, mode: WriteMode) -> Self {
-        Self { name, mode, key: None, rows: Mutex::new(Some(rows)), staged: None, merged: None }
+        let rows = Mutex::new(Some(rows));
+        Self { name, mode, key: None, rows, widens_to: None, staged: None, merged: None }
     }
 
     /// With a `key`, an append deletes the member's rows that have one of the new rows' keys.
     pub fn merging_on(self, key: Option<Vec<String>>) -> Self {
         Self { key, ..self }
+    }
+
+    pub fn widening(name: String, rows: Box<dyn RecordBatchReader + Send>) -> Self {
+        Self { widens_to: Some(rows.schema()), ..Self::new(name, rows, WriteMode::Append) }
     }
 
     pub async fn perform(&mut self, draft: &mut Draft) -> Result<()> {
@@ -110,9 +118,13 @@ impl MemberWrite {
             draft.claim(&member, self.mode).boxed().await?;
         }
         let appends = is_there && self.mode == WriteMode::Append;
-        let tip = draft.working(&member, appends).boxed().await?.pending.tip().cloned();
-        let operation = self.operation(draft, &member, tip, appends).boxed().await;
         let about = || format!("writing member '{}'", member.name);
+        let working = draft.working(&member, appends).boxed().await?;
+        if let Some(given) = self.widens_to.as_ref().filter(|_| appends) {
+            working.widen(given).boxed().await.context(about)?;
+        }
+        let tip = working.pending.tip().cloned();
+        let operation = self.operation(draft, &member, tip, appends).boxed().await;
         if let Some(operation) = operation.context(about)? {
             self.apply(draft, &member, operation).boxed().await.context(about)?;
         }
@@ -214,6 +226,10 @@ impl MemberWrite {
         onto: Onto,
     ) -> Result<Staged> {
         let rows = match (rows, &onto) {
+            (Input::Reader(rows), Onto::Append(base)) if self.widens_to.is_some() => {
+                let member = base.schema().into();
+                Rows::fitted(widen::filled(rows, &member), &member)?
+            }
             (Input::Reader(rows), Onto::Append(base)) => Rows::fitted(rows, &base.schema().into())?,
             (Input::Reader(rows), _) => Rows::new(rows),
             (Input::Plan(plan), _) => {

@@ -11,6 +11,7 @@ mod unite;
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 
+pub(crate) use conform::conform;
 pub(super) use plan::GroupPlan;
 pub use union::{UnionCursor, UnionExecution, UnionOptions, UnionPlan};
 pub(super) use unite::Clash;
