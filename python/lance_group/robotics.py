@@ -26,7 +26,10 @@ def ingest(
     topics: str | Sequence[str] | None = None,
     session_id: str | None = None,
     preset: Literal["default", "euroc", "tum_rgbd", "none"] = "default",
+    base: str | None = None,
     mode: Mode = "create",
+    if_exists: Literal["error", "skip"] = "error",
+    definitions: Place | Sequence[Place] | None = None,
     time_source: Literal["header", "log", "publish"] = "header",
     recover: bool = False,
     message: str | None = None,
@@ -38,6 +41,7 @@ def ingest(
 
     It is one commit, which creates the group if need be. The result has a row for each topic.
     `logs` may also be LeRobot folders, or video files.
+    Each log is a recording, unless `session_id` makes them the parts of one.
     """
     arguments = {
         "group": group,
@@ -45,7 +49,10 @@ def ingest(
         "topics": topics,
         "session_id": session_id,
         "preset": preset,
+        "base": base,
         "mode": mode,
+        "if_exists": if_exists,
+        "definitions": definitions,
         "time_source": time_source,
         "recover": recover,
         "message": message,

@@ -1,4 +1,4 @@
-//! Reads robot logs, with no ROS install: MCAP files, rosbag2 folders and ROS 1 bags.
+//! Reads robot logs, with no ROS install: MCAP files, SQLite bags, rosbag2 folders and ROS 1 bags.
 //!
 //! `Ingest` makes each topic of a log a member of a group, and adds a view that aligns them.
 //!

@@ -26,3 +26,11 @@ pub const VALUES_PER_BYTE: usize = 256;
 
 /// The most bytes in one JSON message, whose parsed form takes many times that.
 pub const JSON_BYTES: usize = 64 << 20;
+
+/// The most joints in a topic of joint states, and the most frames in one of transforms.
+#[cfg(feature = "group")]
+pub const NAMES: usize = 10_000;
+
+/// The most bytes in the names of those.
+#[cfg(feature = "group")]
+pub const NAME_BYTES: usize = 1 << 20;

@@ -4,6 +4,7 @@ As a program it writes the fuzzers' seeds into a folder, or the docs' example as
 """
 
 import json
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -28,6 +29,31 @@ ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_JAZZY)
 for store in (ROS1, ROS2):
     for name, text in DEFINITIONS.items():
         store.register(get_types_from_msg(text, name))
+
+
+class Group:
+    """A group's folder, and SQL on it."""
+
+    def __init__(self, con, folder):
+        self.con, self.folder = con, folder
+
+    def ingest(self, log, options=""):
+        """The result's rows by topic. The row about a whole recording is under None."""
+        call = f"CALL lance_group_ingest(?, ?{options and ', '}{options})"
+        logs = [str(it) for it in log] if isinstance(log, list) else str(log)
+        rows = self.con.sql(call, params=[str(self.folder), logs]).to_arrow_table().to_pylist()
+        return {row["topic"]: row for row in rows}
+
+    def select(self, columns, function, *names):
+        arguments = ", ".join("?" * (1 + len(names)))
+        query = f"SELECT {columns} FROM lance_group_{function}({arguments})"
+        return self.con.execute(query, [str(self.folder), *names]).fetchall()
+
+    def scan(self, member, columns):
+        return self.select(columns, "scan", member)
+
+    def version(self):
+        return self.select("max(version)", "history")[0][0]
 
 
 def build(store, kind, **fields):
@@ -113,7 +139,7 @@ def as_json(topic, messages, schema=None):
     ]
 
 
-def write_mcap(path, records, compression="zstd", latched=(), **options):
+def write_mcap(path, records, compression="zstd", latched=(), metadata=(), **options):
     """Each message is published 2 ms before it is logged."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
@@ -123,13 +149,108 @@ def write_mcap(path, records, compression="zstd", latched=(), **options):
         for topic, time, encoding, schema, data in records:
             if (topic, schema) not in channels:
                 policy = "transient_local" if topic in latched else "volatile"
-                metadata = {"offered_qos_profiles": f"- depth: 1\n  durability: {policy}\n"}
+                profiles = {"offered_qos_profiles": f"- depth: 1\n  durability: {policy}\n"}
                 schema_id = writer.register_schema(*schema) if schema else 0
-                channel = writer.register_channel(topic, encoding, schema_id, metadata)
+                channel = writer.register_channel(topic, encoding, schema_id, profiles)
                 channels[topic, schema] = channel
             writer.add_message(channels[topic, schema], time, data, max(time - 2 * MS, 0))
+        for name, entries in metadata:
+            writer.add_metadata(name, entries)
         writer.finish()
     return path
+
+
+def write_db3(path, records, definitions=True, latched=(), page_size=4096):
+    """A SQLite bag. Without `definitions` it is as ROS 2 Humble writes it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    db = sqlite3.connect(path)
+    db.executescript(f"""
+        PRAGMA page_size = {page_size};
+        CREATE TABLE topics(id INTEGER PRIMARY KEY, name TEXT, type TEXT,
+            serialization_format TEXT, offered_qos_profiles TEXT);
+        CREATE TABLE messages(id INTEGER PRIMARY KEY, topic_id INTEGER, timestamp INTEGER,
+            data BLOB)""")
+    topics = dict.fromkeys((topic, encoding, schema) for topic, _, encoding, schema, _ in records)
+    if definitions:
+        columns = "topic_type, encoding, encoded_message_definition"
+        db.execute(f"CREATE TABLE message_definitions({columns})")
+        rows = [(name, language, text.decode()) for *_, (name, language, text) in topics]
+        db.executemany("INSERT INTO message_definitions VALUES (?, ?, ?)", rows)
+    ids = {}
+    for topic, encoding, schema in topics:
+        ids[topic], policy = len(ids) + 1, f"- durability: {1 if topic in latched else 2}"
+        row = (ids[topic], topic, schema[0], encoding, policy)
+        db.execute("INSERT INTO topics VALUES (?, ?, ?, ?, ?)", row)
+    rows = [(ids[topic], time, data) for topic, time, *_, data in records]
+    db.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?)", rows)
+    db.commit()
+    db.close()
+    return path
+
+
+def record(topic, time, message, store=ROS2):
+    """A message that `store` has the type of, as a record."""
+    name = message.__msgtype__
+    schema = (name, "ros2msg", store.generate_msgdef(name, ros_version=2)[0].encode())
+    return (topic, time, "cdr", schema, bytes(store.serialize_cdr(message, name)))
+
+
+def header(stamp, frame="f"):
+    time = ROS2.types["builtin_interfaces/msg/Time"](*divmod(stamp, 10**9))
+    return ROS2.types["std_msgs/msg/Header"](time, frame)
+
+
+def joint_state(time, positions, delay=MS):
+    """A record with the `positions`, which are a dictionary by joint."""
+    values, none = np.array(list(positions.values()), "f8"), np.array([], "f8")
+    kind = ROS2.types["sensor_msgs/msg/JointState"]
+    message = kind(header(time), list(positions), values, none, none)
+    return record("/joint_states", time + delay, message)
+
+
+def tf(topic, time, edges):
+    """A record with the `edges`, each (parent, child, translation, rotation)."""
+
+    def kind(name):
+        return ROS2.types[f"geometry_msgs/msg/{name}"]
+
+    transforms = [
+        kind("TransformStamped")(
+            header(time, parent),
+            child,
+            kind("Transform")(kind("Vector3")(*translation), kind("Quaternion")(*rotation)),
+        )
+        for parent, child, translation, rotation in edges
+    ]
+    return record(topic, time + MS, ROS2.types["tf2_msgs/msg/TFMessage"](transforms))
+
+
+def by_time(records):
+    return sorted(records, key=lambda record: record[1])
+
+
+# The type demo/Reading, as ROS 2 turns it into IDL.
+READING_IDL = b"""================================================================================
+IDL: demo/msg/Reading
+// generated from rosidl_adapter/resource/msg.idl.em
+#include "std_msgs/msg/Header.idl"
+module demo { module msg {
+  typedef double double__3[3];
+  module Reading_Constants { const uint8 KIND = 3; const string WHAT = "a; \\" }"; };
+  @verbatim (language="comment", text="A reading (of anything);" "\\n" "in SI units.")
+  struct Reading {
+    std_msgs::msg::Header header; /* when */
+    @default (value=0.5)
+    double value;
+    double__3 gain;
+  };
+}; };
+================================================================================
+IDL: std_msgs/msg/Header
+module std_msgs { module msg {
+  struct Header { builtin_interfaces::msg::Time stamp; string<80> frame_id; };
+}; };
+"""
 
 
 def protobuf_type():
@@ -178,6 +299,14 @@ def write_seeds(folder):
         path = folder / f"{compression}.mcap"
         repeats = {"repeat_channels": False, "repeat_schemas": False}
         write_mcap(path, records, compression, enable_crcs=False, **repeats)
+    idl = ("demo/msg/Reading", "ros2idl", READING_IDL)
+    records = [(*it[:3], idl, it[4]) if it[0] == "/imu" else it for it in as_cdr(entries)]
+    metadata = [("episode", {"task": "stack"})]
+    write_mcap(
+        folder / "indexed.mcap", records, "none", (), metadata, chunk_size=200, enable_crcs=False
+    )
+    (folder / "iron.db3").unlink(missing_ok=True)
+    write_db3(folder / "iron.db3", records, page_size=512)
     for compression in (None, "bz2"):
         path = folder / f"{compression or 'none'}.bag"
         path.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ import zstandard
 from logs import (
     MS,
     START,
+    Group,
     as_cdr,
     as_json,
     frames,
@@ -22,32 +23,11 @@ from logs import (
     protobuf_type,
     readings,
     write_bag,
+    write_db3,
     write_mcap,
 )
 
 import lance_group
-
-
-class Group:
-    def __init__(self, con, folder):
-        self.con, self.folder = con, folder
-
-    def ingest(self, log, options=""):
-        """The result's rows by topic. The row about a whole recording is under None."""
-        call = f"CALL lance_group_ingest(?, ?{options and ', '}{options})"
-        rows = self.con.sql(call, params=[str(self.folder), str(log)]).to_arrow_table().to_pylist()
-        return {row["topic"]: row for row in rows}
-
-    def select(self, columns, function, *names):
-        arguments = ", ".join("?" * (1 + len(names)))
-        query = f"SELECT {columns} FROM lance_group_{function}({arguments})"
-        return self.con.execute(query, [str(self.folder), *names]).fetchall()
-
-    def scan(self, member, columns):
-        return self.select(columns, "scan", member)
-
-    def version(self):
-        return self.select("max(version)", "history")[0][0]
 
 
 @pytest.fixture
@@ -61,6 +41,7 @@ WRITERS = {
     "bag lz4": lambda path, entries: write_bag(path, entries, "lz4"),
     "mcap zstd": lambda path, entries: write_mcap(path, as_cdr(entries)),
     "mcap lz4, big-endian": lambda path, entries: write_mcap(path, as_cdr(entries, False), "lz4"),
+    "bag sqlite": lambda path, entries: write_db3(path, as_cdr(entries)),
     "mcap unchunked": lambda path, entries: write_mcap(path, as_cdr(entries), use_chunking=False),
 }
 
@@ -226,7 +207,7 @@ def test_globs_appends_and_overwrites(group, tmp_path):
         ("c.log", "", "use mode => 'append'"),
         ("a.mcap", "mode => 'append'", "session 'a'.* already exists"),
         ("renamed.bin", "mode => 'append'", "same messages as session 'a'"),
-        ("*.mcap", "session_id => 's'", "names one recording, but there are 2"),
+        ("c.log", "mode => 'append', base => '/imu'", "has the base 'camera' and not '/imu'"),
         ("c.log", "mode => 'append', expect_version => 7", "expect_version is 7"),
     ]:
         with pytest.raises(duckdb.Error, match=message):
@@ -240,10 +221,11 @@ def test_globs_appends_and_overwrites(group, tmp_path):
 
     other = write_bag(tmp_path / "d.bag", readings("/imu", MS, 2))
     result = group.ingest(other, "mode => 'append'")["/imu"]
-    assert (result["member"], "columns differ" in result["note"]) == ("imu_2", True)
+    assert result["member"] == "imu"
+    assert "it adds 'header.seq', so earlier rows are NULL there" in result["note"]
 
     group.ingest(other, "mode => 'overwrite'")
-    assert sorted(group.select("name", "members")) == [("_recordings",), ("imu",)]
+    assert sorted(group.select("name", "members")) == [("_recordings",), ("episodes",), ("imu",)]
     assert group.select("session_id", "view", "aligned") == [("d",), ("d",)]
     assert group.version() == 4
 
@@ -302,7 +284,7 @@ def test_a_chunk_with_changed_bytes_is_left_out_whole(group, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"SQLite format 3\0", "is a SQLite bag; convert it"),
+        (b"SQLite format 3\0", "is damaged: the file ends inside a page"),
         (b"timestamp,x\n1,2\n", "neither an MCAP file nor a ROS 1 bag"),
         (b"", "offset 0: the file ends before its first record"),
         (b"\x89MCAP0\r\n\x05" + struct.pack("<Q", 2**40), "offset 8.*over the limit"),

@@ -5,7 +5,6 @@ import json
 import re
 from collections import defaultdict
 
-import duckdb
 import lance
 import numpy as np
 import pyarrow as pa
@@ -26,7 +25,8 @@ BAGS = [
     *(f"ros1/example-{name}.bag" for name in ("bz2", "lz4", "unsorted-chunks")),
     "ros1/husky_test1.bag",
     "ros1/no-messages.bag",
-    "rosbag2/file_zstd",
+    "ros1/padded_index.bag",
+    *(f"rosbag2/{name}" for name in ("file_zstd", "cdr_test_db3", "imu_pose_db3", "velodyne_db3")),
 ]
 MCAPS = [
     *(f"mcap/{name}.mcap" for name in ("MovingHostWithStopLine", "example_logs")),
@@ -36,6 +36,12 @@ MCAPS = [
 ]
 # What ROS 2 wraps around a service's request and response.
 EVENT = """service_msgs/ServiceEventInfo info\n{0}/Request[] request\n{0}/Response[] response"""
+
+# The one type that is neither standard nor defined in its log.
+VELODYNE = {
+    "VelodynePacket": "builtin_interfaces/Time stamp\nuint8[1206] data",
+    "VelodyneScan": "std_msgs/Header header\nVelodynePacket[] packets",
+}
 
 
 def plain(value):
@@ -73,7 +79,14 @@ def is_same(ours, theirs):
 
 
 def read_bag(path):
-    with AnyReader([path], default_typestore=get_typestore(Stores.ROS2_JAZZY)) as reader:
+    store = get_typestore(Stores.ROS2_JAZZY)
+    for name, text in VELODYNE.items():
+        store.register(get_types_from_msg(text, f"velodyne_msgs/msg/{name}"))
+    with AnyReader([path], default_typestore=store) as reader:
+        for connection in reader.connections if path.name == "cdr_test_db3" else []:
+            text = re.sub(r"(?m)^byte\b", "uint8", connection.msgdef.data)
+            store.register(get_types_from_msg(text, connection.msgtype))
+            reader.typestore = store
         for connection, time, data in reader.messages():
             yield connection.topic, time, reader.deserialize(data, connection.msgtype)
 
@@ -118,21 +131,33 @@ def with_integer_times(kind):
     return kind
 
 
-def ingest(con, group, log):
-    return con.sql("CALL lance_group_ingest(?, ?)", params=[str(group), str(log)]).to_arrow_table()
+def ingest(con, group, log, definitions=None):
+    call = "CALL lance_group_ingest(?, ?, definitions => ?)"
+    folder = definitions and str(definitions)
+    return con.sql(call, params=[str(group), str(log), folder]).to_arrow_table()
+
+
+@pytest.fixture
+def definitions(tmp_path):
+    folder = tmp_path / "velodyne_msgs/msg"
+    folder.mkdir(parents=True)
+    for name, text in VELODYNE.items():
+        (folder / f"{name}.msg").write_text(text)
+    return folder.parent
 
 
 @pytest.mark.parametrize("name", BAGS + MCAPS)
-def test_counts_and_values(con, data, tmp_path, name):
+def test_counts_and_values(con, data, tmp_path, definitions, name):
     log, expected = data / "logs" / name, defaultdict(list)
     for topic, time, message in (read_bag if name in BAGS else read_mcaps)(log):
         expected[topic].append((time, plain(message)))
-    topics = [row for row in ingest(con, tmp_path, log).to_pylist() if row["num_rows"]]
+    result = ingest(con, tmp_path / "group", log, definitions)
+    topics = [row for row in result.to_pylist() if row["num_rows"]]
     assert {row["topic"]: row["num_rows"] for row in topics} == {
         topic: len(messages) for topic, messages in expected.items()
     }
     for row in topics:
-        table = lance.dataset(tmp_path / f"{row['member']}.lance").to_table()
+        table = lance.dataset(tmp_path / f"group/{row['member']}.lance").to_table()
         table = table.cast(pa.schema(with_integer_times(pa.struct(table.schema))))
         if name in BAGS:
             table = table.sort_by("log_time")
@@ -146,10 +171,10 @@ def test_counts_and_values(con, data, tmp_path, name):
             assert is_same(ours, theirs), (row["topic"], ours, theirs)
 
 
-@pytest.mark.parametrize("name", ["cdr_test_db3", "cdr_test_db3/cdr_test_0.db3"])
-def test_a_sqlite_bag_says_how_to_convert_it(con, data, tmp_path, name):
-    with pytest.raises(duckdb.Error, match=r"SQLite bag.*rosbags-convert"):
-        ingest(con, tmp_path, data / "logs/rosbag2" / name)
+def test_a_type_without_a_definition_stays_raw(con, data, tmp_path):
+    (row,) = ingest(con, tmp_path, data / "logs/rosbag2/velodyne_db3").to_pylist()
+    assert row["num_rows"] == 4
+    assert "'velodyne_msgs/VelodyneScan' is not defined; pass definitions =>" in row["note"]
 
 
 def test_the_three_forms_of_the_husky_drive_align_alike(con, data, tmp_path):

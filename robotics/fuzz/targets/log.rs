@@ -7,4 +7,5 @@ mod exercise;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     exercise::log(file);
+    exercise::topic(file, "/camera");
 });

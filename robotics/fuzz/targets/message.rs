@@ -9,9 +9,10 @@ use lance_robotics::decode::Schema;
 mod exercise;
 
 /// Each message encoding, with that of its schemas and a name for the type.
-const ENCODINGS: [(&str, &str, &str); 4] = [
+const ENCODINGS: [(&str, &str, &str); 5] = [
     ("ros1", "ros1msg", "p/T"),
     ("cdr", "ros2msg", "p/srv/T_Event"),
+    ("cdr", "ros2idl", "p/msg/T"),
     ("protobuf", "protobuf", "T"),
     ("json", "jsonschema", "T"),
 ];

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::index::Index;
 use super::source::{Source, counted, unpack, walk};
 use super::{Channel, Declared, Fault, Flaw, Message, Sink};
 use crate::decode::Schema;
@@ -13,21 +14,36 @@ pub(super) const MAGIC: &[u8] = b"#ROSBAG V2.0\n";
 const MESSAGE: u8 = 2;
 const BAG_HEADER: u8 = 3;
 const CHUNK: u8 = 5;
-const CHUNK_INFO: u8 = 6;
-const CONNECTION: u8 = 7;
+pub(super) const CHUNK_INFO: u8 = 6;
+pub(super) const CONNECTION: u8 = 7;
 
 const CUT: &str = "the file ends inside a record";
 
 /// Reads what follows the magic.
-pub(super) fn read(source: &mut Source, sink: &mut dyn Sink) -> Result<(), Fault> {
+pub(super) fn read(source: &mut Source, index: &Index, sink: &mut dyn Sink) -> Result<(), Fault> {
     let mut bag = Bag { sink, connections: HashMap::new(), declared: Declared::default() };
     let (mut header, mut data, mut unpacked) = (Vec::new(), Vec::new(), Vec::new());
     // A bag has no footer. Its header says where the index starts and how many chunks that lists,
     // but only once the recorder has closed the bag.
-    let (mut index_start, mut unlisted_chunks) = (0, 0);
+    let (mut index_start, mut unlisted_chunks, mut chunks) = (0u64, 0, 0);
+    source.settle(bag.records(&index.declarations, true, &mut 0), 0)?;
     loop {
         source.begin();
         let start = source.offset();
+        // Some writers leave zeros between the last chunk and the index. A chunk that was wiped
+        // looks the same, which is why they are counted.
+        let gap = index_start.saturating_sub(start);
+        let may_be_padding = gap > 0 && chunks >= u64::from(unlisted_chunks);
+        let pad = |source: &mut Source, count| match source
+            .skip_while(count, |part| part.iter().all(|byte| *byte == 0))?
+        {
+            true => Ok(()),
+            false => Err(source.damage("a record has no type")),
+        };
+        if may_be_padding && gap < 4 {
+            pad(source, gap)?;
+            continue;
+        }
         let Some(length) = length(source, &mut header)? else {
             return match (source.offset() > start, index_start) {
                 (true, _) => Err(source.damage(CUT)),
@@ -38,9 +54,18 @@ pub(super) fn read(source: &mut Source, sink: &mut dyn Sink) -> Result<(), Fault
                 _ => Ok(()),
             };
         };
+        if may_be_padding && length == 0 {
+            pad(source, gap - 4)?;
+            continue;
+        }
         source.body(length, &mut header)?;
         let length = self::length(source, &mut data)?.ok_or_else(|| source.damage(CUT))?;
         let op = field(&header, "op").ok_or_else(|| source.damage("a record has no type"))?;
+        chunks += u64::from(op == [CHUNK]);
+        if op == [CHUNK] && index.unwanted.contains(&start) {
+            source.pass(length)?;
+            continue;
+        }
         // The chunk that was being filled has lengths of 0, and runs to the end of the file.
         let open = op == [CHUNK] && length == 0 && index_start == 0;
         let whole = source.body(if open { limits::RECORD_BYTES } else { length }, &mut data)?;
@@ -95,6 +120,10 @@ impl Bag<'_> {
         if whole {
             problem.map_or(Ok(()), Err)?;
         }
+        self.records(records, whole, lost)
+    }
+
+    fn records(&mut self, records: &[u8], whole: bool, lost: &mut usize) -> Result<(), Flaw> {
         walk(records, whole, lost, |records| {
             let (header, rest) = counted(records).filter(|(header, _)| !header.is_empty())?;
             let (data, rest) = counted(rest)?;
@@ -135,7 +164,7 @@ impl Bag<'_> {
     }
 }
 
-fn field<'a>(mut header: &'a [u8], name: &str) -> Option<&'a [u8]> {
+pub(super) fn field<'a>(mut header: &'a [u8], name: &str) -> Option<&'a [u8]> {
     loop {
         let (field, rest) = counted(header)?;
         if let Some([b'=', value @ ..]) = field.strip_prefix(name.as_bytes()) {
@@ -145,10 +174,10 @@ fn field<'a>(mut header: &'a [u8], name: &str) -> Option<&'a [u8]> {
     }
 }
 
-fn number<const N: usize>(header: &[u8], name: &str) -> Option<[u8; N]> {
+pub(super) fn number<const N: usize>(header: &[u8], name: &str) -> Option<[u8; N]> {
     field(header, name)?.try_into().ok()
 }
 
-fn text(header: &[u8], name: &str) -> String {
+pub(super) fn text(header: &[u8], name: &str) -> String {
     String::from_utf8_lossy(field(header, name).unwrap_or_default()).into_owned()
 }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 pub(super) use ::mcap::MAGIC;
 use ::mcap::records::Record;
-use ::mcap::records::op::{CHANNEL, CHUNK, FOOTER, MESSAGE, SCHEMA};
+use ::mcap::records::op::{CHANNEL, CHUNK, DATA_END, FOOTER, MESSAGE, METADATA, SCHEMA};
 
+use super::index::Index;
 use super::source::{CUT_CHUNK, Source, check_length, counted, unpack, walk};
 use super::{Channel, Declared, Fault, Flaw, Message, Sink};
 use crate::decode::Schema;
@@ -18,18 +19,21 @@ use crate::decode::Schema;
 const PREFIX_BYTES: usize = 9;
 
 /// Reads what follows the leading magic.
-pub(super) fn read(source: &mut Source, sink: &mut dyn Sink) -> Result<(), Fault> {
+pub(super) fn read(source: &mut Source, index: &Index, sink: &mut dyn Sink) -> Result<(), Fault> {
     let (schemas, channels) = (HashMap::new(), Vec::new());
     let mut file = File { sink, schemas, channels, declared: Declared::default() };
     let (mut body, mut unpacked) = (Vec::new(), Vec::new());
+    source.settle(file.records(&index.declarations, true, &mut 0), 0)?;
     loop {
         source.begin();
+        let (start, crc) = (source.offset(), source.crc());
         source.body(PREFIX_BYTES as u64, &mut body)?;
         let Some((opcode, length, _)) = prefix(&body) else {
             return Err(source.damage("the file ends without a footer"));
         };
         let whole = match opcode {
             0 => return Err(source.damage("a record has the opcode 0")),
+            CHUNK if index.unwanted.contains(&start) => source.pass(length).map(|()| true)?,
             CHUNK => {
                 // A writer that seeks back to fill in the lengths leaves all ones until then.
                 let open = length == u64::MAX;
@@ -40,10 +44,20 @@ pub(super) fn read(source: &mut Source, sink: &mut dyn Sink) -> Result<(), Fault
                 source.settle(outcome, lost)?;
                 whole
             }
-            SCHEMA | CHANNEL | MESSAGE => {
+            SCHEMA | CHANNEL | MESSAGE | METADATA => {
                 let whole = source.body(length, &mut body)?;
                 if whole {
                     source.settle(file.record(opcode, &body), PREFIX_BYTES + body.len())?;
+                }
+                whole
+            }
+            DATA_END => {
+                let whole = source.body(length, &mut body)?;
+                let stored = body.first_chunk().map_or(0, |it| u32::from_le_bytes(*it));
+                if stored != 0 && crc.is_some_and(|crc| crc != stored) {
+                    let problem =
+                        "the data before it fails its checksum, so any value may be wrong";
+                    source.settle(Err(problem.into()), 0)?;
                 }
                 whole
             }
@@ -93,6 +107,10 @@ impl File<'_> {
                 return Err("a chunk fails its checksum".into());
             }
         }
+        self.records(records, whole, lost)
+    }
+
+    fn records(&mut self, records: &[u8], whole: bool, lost: &mut usize) -> Result<(), Flaw> {
         walk(records, whole, lost, |records| {
             let (opcode, length, rest) = prefix(records).filter(|(opcode, ..)| *opcode != 0)?;
             let (record, rest) = rest.split_at_checked(usize::try_from(length).ok()?)?;
@@ -105,8 +123,24 @@ impl File<'_> {
             MESSAGE => self.message(body),
             SCHEMA => self.schema(body),
             CHANNEL => self.channel(body),
+            METADATA => self.metadata(body),
             _ => Ok(()),
         }
+    }
+
+    fn metadata(&mut self, body: &[u8]) -> Result<(), Flaw> {
+        const MALFORMED: &str = "a metadata record is malformed";
+        let text = String::from_utf8_lossy;
+        let (name, rest) = counted(body).ok_or(MALFORMED)?;
+        let mut entries = counted(rest).ok_or(MALFORMED)?.0;
+        while !entries.is_empty() {
+            let (key, rest) = counted(entries).ok_or(MALFORMED)?;
+            let (value, rest) = counted(rest).ok_or(MALFORMED)?;
+            self.declared.add(name.len() + key.len() + value.len())?;
+            self.sink.metadata(&text(name), &text(key), &text(value));
+            entries = rest;
+        }
+        Ok(())
     }
 
     fn message(&mut self, body: &[u8]) -> Result<(), Flaw> {
@@ -182,7 +216,7 @@ fn is_latched(mut metadata: &[u8]) -> Option<bool> {
 
 /// Whether every publisher keeps its messages for late subscribers. Newer files spell the policy
 /// out, and older ones give its number.
-fn is_transient_local(profiles: &str) -> bool {
+pub(super) fn is_transient_local(profiles: &str) -> bool {
     let policies = profiles.split("durability:").skip(1);
     let mut policies = policies.filter_map(|rest| rest.split_whitespace().next()).peekable();
     policies.peek().is_some()
@@ -211,20 +245,20 @@ impl<'a> ChunkHeader<'a> {
     }
 }
 
-fn prefix(bytes: &[u8]) -> Option<(u8, u64, &[u8])> {
+pub(super) fn prefix(bytes: &[u8]) -> Option<(u8, u64, &[u8])> {
     let (opcode, rest) = bytes.split_first()?;
     long(rest).map(|(length, rest)| (*opcode, length, rest))
 }
 
-fn long(bytes: &[u8]) -> Option<(u64, &[u8])> {
+pub(super) fn long(bytes: &[u8]) -> Option<(u64, &[u8])> {
     bytes.split_first_chunk().map(|(number, rest)| (u64::from_le_bytes(*number), rest))
 }
 
-fn short(bytes: &[u8]) -> Option<(u16, &[u8])> {
+pub(super) fn short(bytes: &[u8]) -> Option<(u16, &[u8])> {
     bytes.split_first_chunk().map(|(number, rest)| (u16::from_le_bytes(*number), rest))
 }
 
-fn string(bytes: &[u8]) -> Option<(&str, &[u8])> {
+pub(super) fn string(bytes: &[u8]) -> Option<(&str, &[u8])> {
     let (text, rest) = counted(bytes)?;
     Some((str::from_utf8(text).ok()?, rest))
 }

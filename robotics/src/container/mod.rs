@@ -1,26 +1,25 @@
 //! Log files as a sequence of undecoded messages.
 //!
-//! Files are read once, from the front, and their indexes are not used. That is what lets a file
-//! be read through whole-file compression, or up to the point where the power went.
+//! MCAP files and ROS 1 bags are read once, from the front, and need no index. That is what lets a
+//! file be read through whole-file compression, or up to the point where the power went.
 
 mod bag;
+mod index;
 mod mcap;
 mod source;
+pub mod sqlite;
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::sync::Arc;
 
-use self::source::Source;
+use self::index::Index;
+use self::source::{Input, Source, Unseekable};
 use crate::decode::Schema;
 use crate::limits;
 
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
-const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
+/// How every zstd frame starts.
+pub const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const BUFFER_BYTES: usize = 256 << 10;
-
-/// How to turn a SQLite bag into one that can be read.
-pub const CONVERT_SQLITE: &str = "convert it to MCAP with `rosbags-convert --src BAG --dst NEW \
-    --dst-storage mcap` (pip install rosbags) or with `ros2 bag convert`";
 
 /// A topic, as one publisher or one file declares it.
 #[derive(Clone, Debug)]
@@ -48,6 +47,14 @@ pub trait Sink {
 
     /// Takes a message.
     fn message(&mut self, channel: usize, message: Message) -> io::Result<()>;
+
+    /// Whether the messages of `topic` are needed. Others may come all the same.
+    fn wants(&self, _topic: &str) -> bool {
+        true
+    }
+
+    /// Takes an entry of the metadata record called `record`.
+    fn metadata(&mut self, _record: &str, _key: &str, _value: &str) {}
 }
 
 /// Why a file could not be read.
@@ -56,6 +63,9 @@ pub enum Fault {
     /// The file is cut short or corrupt, in the record that starts at `offset`.
     #[error("is damaged at offset {offset}: {problem}")]
     Damaged { offset: u64, problem: String },
+    /// The database is cut short or corrupt.
+    #[error("is damaged: {0}")]
+    Corrupt(String),
     /// The file is of a kind that is not read.
     #[error("{problem}; {remedy}")]
     Unsupported { problem: String, remedy: &'static str },
@@ -64,13 +74,15 @@ pub enum Fault {
     Io(#[from] io::Error),
 }
 
-/// What recovery had to leave out.
+/// What was left out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Loss {
     /// The first damage that was met.
     pub first: Option<String>,
     /// How many bytes of records were not read whole. Those in a chunk count as decompressed.
     pub bytes: u64,
+    /// Whether messages that are not wanted were passed over unread.
+    pub is_partial: bool,
 }
 
 /// Reads an MCAP file or a ROS 1 bag, either of which may be compressed whole with zstd.
@@ -80,23 +92,41 @@ pub fn read(input: impl Read, recover: bool, sink: &mut dyn Sink) -> Result<Loss
     let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
     if input.fill_buf()?.starts_with(ZSTD_MAGIC) {
         let input = zstd::Decoder::with_buffer(input)?;
-        return read_plain(&mut BufReader::with_capacity(BUFFER_BYTES, input), recover, sink);
+        let mut input = Unseekable(BufReader::with_capacity(BUFFER_BYTES, input));
+        return read_plain(&mut input, &Index::default(), recover, sink);
     }
-    read_plain(&mut input, recover, sink)
+    read_plain(&mut Unseekable(input), &Index::default(), recover, sink)
 }
 
-fn read_plain(input: &mut dyn Read, recover: bool, sink: &mut dyn Sink) -> Result<Loss, Fault> {
+/// Like [`read`] without recovery, but passes over the chunks in which the file's index lists no
+/// topic that `sink` wants.
+pub fn read_wanted(mut input: impl Read + Seek, sink: &mut dyn Sink) -> Result<Loss, Fault> {
+    let index = Index::read(&mut input, &|topic| sink.wants(topic));
+    input.rewind()?;
+    match index.filter(|index| !index.unwanted.is_empty()) {
+        // A large buffer would read much of what is passed over.
+        Some(index) => read_plain(&mut BufReader::new(input), &index, false, sink),
+        None => read(input, false, sink),
+    }
+}
+
+fn read_plain(
+    input: &mut dyn Input,
+    index: &Index,
+    recover: bool,
+    sink: &mut dyn Sink,
+) -> Result<Loss, Fault> {
     let mut source = Source::new(input, recover);
     let mut magic = Vec::new();
     source.read_up_to(mcap::MAGIC.len() as u64, &mut magic)?;
     let unsupported =
         |problem: &str, remedy| Err(Fault::Unsupported { problem: problem.into(), remedy });
     let outcome = if magic == mcap::MAGIC {
-        mcap::read(&mut source, sink)
+        mcap::read(&mut source, index, sink)
     } else if mcap::MAGIC.starts_with(&magic) || bag::MAGIC.starts_with(&magic) {
         source.read_up_to((bag::MAGIC.len() - magic.len()) as u64, &mut magic)?;
         if magic == bag::MAGIC {
-            bag::read(&mut source, sink)
+            bag::read(&mut source, index, sink)
         } else if magic.len() < bag::MAGIC.len() {
             Err(source.damage("the file ends before its first record"))
         } else {
@@ -105,10 +135,11 @@ fn read_plain(input: &mut dyn Read, recover: bool, sink: &mut dyn Sink) -> Resul
                 "upgrade it with `rosbag fix`",
             );
         }
-    } else if SQLITE_MAGIC.starts_with(&magic) {
-        return unsupported("is a SQLite bag", CONVERT_SQLITE);
     } else {
-        return unsupported("is neither an MCAP file nor a ROS 1 bag", "check the path");
+        return unsupported(
+            "is neither an MCAP file nor a ROS 1 bag or a SQLite bag",
+            "check the path",
+        );
     };
     source.finish(outcome)
 }

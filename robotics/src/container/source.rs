@@ -1,14 +1,40 @@
 //! The bytes of a file, with the offset of the current record and an account of what was lost.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read, Seek};
 
 use super::{Fault, Flaw, Loss};
 use crate::limits;
 
 pub(super) const CUT_CHUNK: &str = "the file ends inside a chunk";
 
+pub(super) trait Input: Read {
+    /// Moves on by `count` bytes.
+    fn pass(&mut self, count: u64) -> io::Result<()>;
+}
+
+impl<R: Read + Seek> Input for BufReader<R> {
+    fn pass(&mut self, count: u64) -> io::Result<()> {
+        self.seek_relative(count as i64)
+    }
+}
+
+pub(super) struct Unseekable<R>(pub R);
+
+impl<R: Read> Read for Unseekable<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl<R: Read> Input for Unseekable<R> {
+    fn pass(&mut self, count: u64) -> io::Result<()> {
+        io::copy(&mut self.take(count), &mut io::sink()).map(drop)
+    }
+}
+
 pub(super) struct Source<'a> {
-    input: &'a mut dyn Read,
+    input: &'a mut dyn Input,
+    crc: crc32fast::Hasher,
     offset: u64,
     /// Where the current record starts.
     start: u64,
@@ -19,8 +45,14 @@ pub(super) struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(input: &'a mut dyn Read, recover: bool) -> Self {
-        Self { input, offset: 0, start: 0, settled: 0, recover, loss: Loss::default() }
+    pub fn new(input: &'a mut dyn Input, recover: bool) -> Self {
+        let (crc, loss) = Default::default();
+        Self { input, crc, offset: 0, start: 0, settled: 0, recover, loss }
+    }
+
+    /// The checksum of the file so far, unless some of it was passed over.
+    pub fn crc(&self) -> Option<u32> {
+        (!self.loss.is_partial).then(|| self.crc.clone().finalize())
     }
 
     pub fn offset(&self) -> u64 {
@@ -44,6 +76,7 @@ impl<'a> Source<'a> {
         let outcome = (&mut self.input).take(count).read_to_end(buffer);
         let got = (buffer.len() - before) as u64;
         self.offset += got;
+        self.crc.update(&buffer[before..]);
         ended(outcome.map(drop))?;
         Ok(got == count)
     }
@@ -55,14 +88,34 @@ impl<'a> Source<'a> {
         self.read_up_to(length, buffer)
     }
 
-    /// Passes over `count` bytes, and says whether there were that many.
+    /// Reads `count` bytes that are not needed, and says whether there were that many.
     pub fn skip(&mut self, count: u64) -> Result<bool, Fault> {
-        let mut rest = (&mut self.input).take(count);
-        let outcome = io::copy(&mut rest, &mut io::sink());
-        let left = rest.limit();
-        self.offset += count - left;
-        ended(outcome.map(drop))?;
-        Ok(left == 0)
+        self.skip_while(count, |_| true)
+    }
+
+    /// Like [`Self::skip`], but each part of the bytes must be `expected`.
+    pub fn skip_while(
+        &mut self,
+        mut count: u64,
+        expected: fn(&[u8]) -> bool,
+    ) -> Result<bool, Fault> {
+        let mut part = Vec::new();
+        while count > 0 {
+            part.clear();
+            if !(self.read_up_to(count.min(64 << 10), &mut part)? && expected(&part)) {
+                return Ok(false);
+            }
+            count -= part.len() as u64;
+        }
+        Ok(true)
+    }
+
+    /// Passes over the body of a chunk that is not wanted, without reading it.
+    pub fn pass(&mut self, length: u64) -> Result<(), Fault> {
+        check_length("a record", length).map_err(|problem| self.damage(problem))?;
+        self.offset += length;
+        self.loss.is_partial = true;
+        Ok(self.input.pass(length)?)
     }
 
     /// Settles the current record, of which `lost` bytes went unread if it has a flaw. When
@@ -99,7 +152,7 @@ impl<'a> Source<'a> {
 }
 
 /// An error of whole-file decompression is where the file ends. One from the system is not.
-fn ended(outcome: io::Result<()>) -> io::Result<()> {
+pub(super) fn ended(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| if error.raw_os_error().is_some() { Err(error) } else { Ok(()) })
 }
 

@@ -226,6 +226,18 @@ impl Column {
         }
     }
 
+    /// Adds a row to a column of text. What is not UTF-8 is an error, unless it `may_be_latin1`.
+    #[inline]
+    pub fn push_text(&mut self, bytes: &[u8], may_be_latin1: bool) -> Result<(), Problem> {
+        match str::from_utf8(bytes) {
+            Ok(_) => self.push_bytes(bytes),
+            Err(_) if may_be_latin1 => self
+                .push_bytes(bytes.iter().copied().map(char::from).collect::<String>().as_bytes()),
+            Err(_) => return Err("it has a string that is not UTF-8".into()),
+        }
+        Ok(())
+    }
+
     /// Adds a row to a struct column, and gives the fields, each of which then needs a value.
     pub fn push_struct(&mut self) -> &mut [Column] {
         self.rows += 1;
@@ -264,6 +276,25 @@ impl Column {
             }
         }
         Ok(())
+    }
+
+    /// Forgets all after the first `rows`, also what a row that failed halfway left behind.
+    pub fn truncate(&mut self, rows: usize) {
+        self.rows = rows;
+        self.nulls.truncate(self.nulls.partition_point(|row| *row < rows));
+        match &mut self.values {
+            Values::Scalar(scalar, data) => data.truncate(rows * scalar.width()),
+            Values::Bytes { ends, data, .. } => {
+                ends.truncate(rows + 1);
+                data.truncate(ends[rows] as usize);
+            }
+            Values::List { ends, item, .. } => {
+                ends.truncate(rows + 1);
+                item.truncate(ends[rows] as usize);
+            }
+            Values::Array { size, item, .. } => item.truncate(rows * *size as usize),
+            Values::Struct(_, columns) => columns.iter_mut().for_each(|it| it.truncate(rows)),
+        }
     }
 
     /// Takes the rows so far.

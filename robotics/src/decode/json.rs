@@ -70,6 +70,11 @@ impl JsonShape {
         }
     }
 
+    /// Whether `message` is JSON at all.
+    pub fn is_json(message: &[u8]) -> bool {
+        parse(message).is_ok()
+    }
+
     /// Widens the type to hold `message`.
     pub fn observe(&mut self, message: &[u8]) -> Result<(), Problem> {
         let mut extent = Extent(self.fields);

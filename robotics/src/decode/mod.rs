@@ -13,6 +13,7 @@ use arrow_array::{ArrayRef, StructArray};
 use arrow_schema::Fields;
 
 use self::column::{Column, Fuel, Kind};
+pub use self::definition::{Definition, Name, Types};
 pub use self::json::JsonShape;
 use crate::limits;
 
@@ -38,8 +39,22 @@ pub struct Decoder {
     values: usize,
 }
 
+/// How much of a message its row holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Decoded {
+    Whole,
+    /// All but protobuf extensions, and fields that the descriptors lack.
+    DeclaredFields,
+    /// All, with the strings that are not UTF-8 read as Latin-1.
+    AsLatin1,
+    /// Nothing: its columns are NULL.
+    Nothing,
+}
+
 enum Format {
     Ros(ros::Dialect),
+    /// CDR whose definition is blank, which is right only for a message without fields.
+    Blank,
     Protobuf(protobuf::Reader),
     Json(JsonShape),
     Raw,
@@ -52,7 +67,12 @@ impl Decoder {
         let ros = |dialect| Ok((Format::Ros(dialect), definition::compile(schema, dialect)?));
         let compiled: Result<_, Problem> = match (encoding, schema.encoding.as_str()) {
             ("ros1", "ros1msg") => ros(ros::Dialect::Ros1),
-            ("cdr", "ros2msg") => ros(ros::Dialect::Cdr),
+            ("cdr", "ros2msg")
+                if schema.data.trim_ascii().is_empty() && !schema.name.ends_with("/Empty") =>
+            {
+                Ok((Format::Blank, Kind::Struct(Vec::new())))
+            }
+            ("cdr", "ros2msg" | "ros2idl") => ros(ros::Dialect::Cdr),
             ("protobuf", "protobuf") => {
                 protobuf::compile(schema).map(|(reader, kind)| (Format::Protobuf(reader), kind))
             }
@@ -87,19 +107,37 @@ impl Decoder {
         &self.fields
     }
 
-    /// Adds a message as a row. After an error the decoder is of no more use.
-    pub fn push(&mut self, message: &[u8]) -> Result<(), Problem> {
+    /// Adds a message as a row. After an error the rows are as they were.
+    pub fn push(&mut self, message: &[u8]) -> Result<Decoded, Problem> {
+        self.add_row(message, |format, root, fuel| format.read(message, root, fuel, false))
+    }
+
+    /// Adds as much as can be read of a message that [`Self::push`] refused.
+    pub fn push_damaged(&mut self, message: &[u8]) -> Result<Decoded, Problem> {
+        self.add_row(message, |format, root, fuel| format.read(message, root, fuel, true))
+            .map(|_| Decoded::AsLatin1)
+            .or_else(|_| {
+                self.add_row(message, |_, root, fuel| {
+                    root.push_struct().iter_mut().try_for_each(|it| it.push_null(fuel))?;
+                    Ok(Decoded::Nothing)
+                })
+            })
+    }
+
+    fn add_row(
+        &mut self,
+        message: &[u8],
+        add: impl FnOnce(&mut Format, &mut Column, &mut Fuel) -> Result<Decoded, Problem>,
+    ) -> Result<Decoded, Problem> {
         let most = message.len().saturating_mul(limits::VALUES_PER_BYTE) + 2 * limits::FIELDS;
         let most = most.min(limits::VALUES);
-        let mut fuel = Fuel(most);
-        match &mut self.format {
-            Format::Ros(dialect) => ros::read(*dialect, message, &mut self.root, &mut fuel)?,
-            Format::Protobuf(reader) => reader.read(message, &mut self.root, &mut fuel)?,
-            Format::Json(shape) => shape.read(message, &mut self.root, &mut fuel)?,
-            Format::Raw => self.root.push_struct()[0].push_bytes(message),
+        let (mut fuel, rows) = (Fuel(most), self.root.rows);
+        let outcome = add(&mut self.format, &mut self.root, &mut fuel);
+        match outcome {
+            Ok(_) => self.values += most - fuel.0,
+            Err(_) => self.root.truncate(rows),
         }
-        self.values += most - fuel.0;
-        Ok(())
+        outcome
     }
 
     /// Whether the rows so far are enough for a batch, however few bytes they came from.
@@ -112,6 +150,33 @@ impl Decoder {
         self.values = 0;
         let rows = self.root.finish().map_err(|error| error.to_string())?;
         Ok(rows.as_any().downcast_ref::<StructArray>().map_or(Vec::new(), |it| it.columns().into()))
+    }
+}
+
+impl Format {
+    #[inline]
+    fn read(
+        &mut self,
+        message: &[u8],
+        root: &mut Column,
+        fuel: &mut Fuel,
+        latin1: bool,
+    ) -> Result<Decoded, Problem> {
+        match self {
+            Self::Ros(dialect) => ros::read(*dialect, message, root, fuel, latin1)?,
+            Self::Blank if message.iter().skip(4).any(|byte| *byte != 0) => {
+                return Err("it has data, while its definition is blank".into());
+            }
+            Self::Blank => ros::read(ros::Dialect::Cdr, message, root, fuel, latin1)?,
+            Self::Protobuf(reader) => {
+                if reader.read(message, root, fuel, latin1)? {
+                    return Ok(Decoded::DeclaredFields);
+                }
+            }
+            Self::Json(shape) => shape.read(message, root, fuel)?,
+            Self::Raw => root.push_struct()[0].push_bytes(message),
+        }
+        Ok(Decoded::Whole)
     }
 }
 

@@ -17,6 +17,7 @@ pub(super) fn read(
     message: &[u8],
     root: &mut Column,
     fuel: &mut Fuel,
+    latin1: bool,
 ) -> Result<(), Problem> {
     let (big_endian, data) = match (dialect, message) {
         (Dialect::Ros1, data) | (_, [0, 1, _, _, data @ ..]) => (false, data),
@@ -24,7 +25,7 @@ pub(super) fn read(
         _ => return Err("it is not in plain CDR".into()),
     };
     let is_cdr = dialect == Dialect::Cdr;
-    let mut reader = Reader { data, at: 0, is_cdr, big_endian, fuel };
+    let mut reader = Reader { data, at: 0, is_cdr, big_endian, latin1, fuel };
     let columns = root.push_struct();
     // CDR gives a message without fields one byte.
     let spare = if is_cdr { 3 + usize::from(columns.is_empty()) } else { 0 };
@@ -41,6 +42,8 @@ struct Reader<'a, 'f> {
     at: usize,
     is_cdr: bool,
     big_endian: bool,
+    /// Whether a string that is not UTF-8 is read as Latin-1.
+    latin1: bool,
     fuel: &'f mut Fuel,
 }
 
@@ -93,14 +96,11 @@ impl<'a> Reader<'a, '_> {
             }
             Values::Bytes { is_text, .. } => {
                 let length = self.word()? as usize;
-                let mut bytes = self.take(1, length)?;
-                if *is_text {
-                    if self.is_cdr {
-                        bytes = bytes.strip_suffix(&[0]).unwrap_or(bytes);
-                    }
-                    str::from_utf8(bytes).or(Err("it has a string that is not UTF-8"))?;
+                match (self.take(1, length)?, *is_text) {
+                    (bytes, false) => column.push_bytes(bytes),
+                    ([text @ .., 0], true) if self.is_cdr => column.push_text(text, self.latin1)?,
+                    (text, true) => column.push_text(text, self.latin1)?,
                 }
-                column.push_bytes(bytes);
             }
             Values::List { .. } => {
                 let count = self.word()? as usize;

@@ -10,12 +10,20 @@ use lance_group::{Access, Error, Result, ResultExt};
 use super::{Ingest, Preset, datasets, rosbag2};
 
 /// What a log's name leaves out, from the outside in.
-const SUFFIXES: [&str; 5] = [".zstd", ".zst", ".active", ".mcap", ".bag"];
+const SUFFIXES: [&str; 6] = [".zstd", ".zst", ".active", ".mcap", ".bag", ".db3"];
 
 /// One recording on disk.
 pub(super) struct Source {
-    pub path: PathBuf,
     pub session_id: String,
+    /// At least one, in the order in which they were recorded.
+    pub parts: Vec<Part>,
+    /// The size of its logs, unless it is a data set's folder.
+    pub file_bytes: Option<u64>,
+}
+
+/// A file or a folder that the user named.
+pub(super) struct Part {
+    pub path: PathBuf,
     pub layout: Layout,
 }
 
@@ -28,47 +36,76 @@ pub(super) enum Layout {
 }
 
 impl Source {
+    fn new(session_id: String, parts: Vec<Part>) -> Self {
+        let size = |path: &PathBuf| fs::metadata(path).map_or(0, |it| it.len());
+        let sizes = parts.iter().map(|part| match &part.layout {
+            Layout::File => Some(size(&part.path)),
+            Layout::Rosbag2(folder) => Some(folder.files.iter().map(size).sum()),
+            Layout::Euroc(_) | Layout::TumRgbd => None,
+        });
+        Self { session_id, file_bytes: sizes.sum(), parts }
+    }
+
+    /// Its first part.
+    pub fn path(&self) -> &Path {
+        &self.parts[0].path
+    }
+
     /// The recording, as errors name it.
     pub fn label(&self) -> String {
-        format!("recording '{}'", self.path.display())
+        format!("recording '{}'", self.path().display())
     }
 }
 
 /// The recordings in the order given, and each glob's by name.
 pub(super) fn sources(job: &Ingest) -> Result<Vec<Source>> {
     let access = &job.context.access;
-    let mut sources = Vec::new();
+    let mut parts = Vec::new();
     for pattern in &job.logs {
-        for path in local_files(pattern, access, true)? {
+        let mut paths = local_files(pattern, access, true)?;
+        if job.session_id.is_some() {
+            paths.sort_by_cached_key(|path| numeric_order(path));
+        }
+        for path in paths {
             let mut path = PathBuf::from(path);
             if path.ends_with(rosbag2::METADATA) && path.is_file() {
                 path = std::path::absolute(path)?;
                 path.pop();
             }
-            let layout = layout(&path, job.preset, access)?;
-            sources.push(Source { session_id: name(&path, 1)?, path, layout });
+            parts.push(Part { layout: layout(&path, job.preset, access)?, path });
         }
     }
-    match (&job.session_id, sources.as_mut_slice()) {
-        (_, []) => return Err(Error::invalid("the list of logs", "is empty", "name at least one")),
-        (Some(id), [only]) => only.session_id.clone_from(id),
-        (Some(_), many) => {
-            return Err(Error::invalid(
-                "session_id",
-                format!("names one recording, but there are {}", many.len()),
-                "leave it out, or ingest them one by one with mode => 'append'",
-            ));
-        }
-        (None, all) => {
-            // Recorders often give every log one name, each in its own folder.
-            let mut counts: HashMap<String, usize> = HashMap::new();
-            all.iter().for_each(|it| *counts.entry(it.session_id.clone()).or_default() += 1);
-            for source in all.iter_mut().filter(|it| counts[&it.session_id] > 1) {
-                source.session_id = name(&source.path, 2)?;
-            }
-        }
+    if parts.is_empty() {
+        return Err(Error::invalid("the list of logs", "is empty", "name at least one"));
     }
-    Ok(sources)
+    if let Some(id) = &job.session_id {
+        return Ok(vec![Source::new(id.clone(), parts)]);
+    }
+    // Recorders often give every log one name, each in its own folder.
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    for part in &parts {
+        *counts.entry(name(&part.path, 1)?).or_default() += 1;
+    }
+    let source = |part: Part| {
+        let levels = counts[&name(&part.path, 1)?].min(2);
+        Ok(Source::new(name(&part.path, levels)?, vec![part]))
+    };
+    parts.into_iter().map(source).collect()
+}
+
+/// Sorts `part_2` before `part_10`, and `part` before both, whatever their suffixes.
+pub(super) fn numeric_order(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs =
+        without_suffixes(name).as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let key = |run: &[u8]| {
+        let digits = run.iter().skip_while(|it| **it == b'0').copied().collect::<Vec<_>>();
+        (if run[0].is_ascii_digit() { digits.len() } else { usize::MAX }, digits)
+    };
+    runs.map(key).collect()
+}
+
+fn without_suffixes(name: &str) -> &str {
+    SUFFIXES.iter().fold(name, |name, end| name.strip_suffix(end).unwrap_or(name))
 }
 
 fn layout(path: &Path, preset: Preset, access: &Access) -> Result<Layout> {
@@ -105,7 +142,7 @@ fn name(path: &Path, parts: usize) -> Result<String> {
         if path.file_name().is_some() { std::path::absolute(path) } else { path.canonicalize() }?;
     let names: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
     let whole = names[names.len().saturating_sub(parts)..].join("/");
-    let name = SUFFIXES.iter().fold(&*whole, |name, end| name.strip_suffix(end).unwrap_or(name));
+    let name = without_suffixes(&whole);
     Ok(if name.is_empty() { whole.clone() } else { name.to_string() })
 }
 

@@ -1,24 +1,33 @@
 //! From recordings to one commit.
 //!
 //! ```text
-//! find -> collect -> spool -> survey -> members -> preset -> commit
-//!                      `------------------- rows -----------^
+//! find -> collect -> spool -> survey -> members -> derive -> preset -> commit
+//!                      `------------------- rows ---------------------^
 //! ```
 //!
 //! A log interleaves its topics, while a commit writes one member after the other. So messages
 //! are first sorted by topic into a temporary file. They are then decoded twice: once to learn
 //! whether all of them can be and what clock they are on, and once as Lance asks for rows.
 
+mod clock;
 mod collect;
+mod columns;
 mod datasets;
+mod definitions;
+mod derive;
+mod episodes;
 mod find;
+mod known;
 mod ledger;
+mod matches;
 mod members;
 mod outcome;
 mod preset;
+mod profile;
 mod rosbag2;
 mod rows;
 mod spool;
+mod stream;
 mod survey;
 mod timing;
 
@@ -29,10 +38,12 @@ use futures::FutureExt;
 use lance_group::options::Value;
 use lance_group::{At, Context, Edit, Error, LanceGroup, Result, WriteMode};
 
+use self::known::{IfExists, Skipped};
 use self::ledger::Ledger;
+use self::members::Names;
 pub use self::outcome::Ingested;
+use self::outcome::Written;
 pub use self::preset::Preset;
-use self::rows::Rows;
 use self::survey::Recording;
 pub use self::timing::TimeSource;
 
@@ -61,7 +72,10 @@ pub struct Ingest {
     logs: Vec<String>,
     topics: Option<Vec<String>>,
     session_id: Option<String>,
+    definitions: Vec<String>,
     preset: Preset,
+    base: Option<String>,
+    if_exists: IfExists,
     mode: WriteMode,
     time_source: TimeSource,
     recover: bool,
@@ -80,6 +94,9 @@ impl Ingest {
         "recover",
         "message",
         "expect_version",
+        "base",
+        "if_exists",
+        "definitions",
     ];
 
     /// No recordings yet for the group called `group`.
@@ -90,7 +107,10 @@ impl Ingest {
             logs: Vec::new(),
             topics: None,
             session_id: None,
+            definitions: Vec::new(),
             preset: Preset::default(),
+            base: None,
+            if_exists: IfExists::default(),
             mode: WriteMode::default(),
             time_source: TimeSource::default(),
             recover: false,
@@ -99,7 +119,8 @@ impl Ingest {
         }
     }
 
-    /// Adds a local file or folder, or all that a glob matches. Each is one recording.
+    /// Adds a local file or folder, or all that a glob matches. Each is one recording, unless
+    /// the option `session_id` makes them the parts of one.
     pub fn log(mut self, path: impl Into<String>) -> Self {
         self.logs.push(path.into());
         self
@@ -118,6 +139,9 @@ impl Ingest {
                 id => self.session_id = Some(id),
             },
             ("preset", _) => self.preset = value.parse(name)?,
+            ("base", _) => self.base = Some(value.text(name)?),
+            ("if_exists", _) => self.if_exists = value.parse(name)?,
+            ("definitions", _) => self.definitions = value.texts(name)?,
             ("mode", _) => self.mode = value.parse(name)?,
             ("time_source", _) => self.time_source = value.parse(name)?,
             ("recover", _) => self.recover = value.boolean(name)?,
@@ -136,18 +160,33 @@ impl Ingest {
 
     /// Reads the recordings and commits them. After a failure the group is as it was.
     pub async fn commit(self) -> Result<Ingested> {
+        if let (Some(base), Preset::None) = (&self.base, self.preset) {
+            let reason = "the preset 'none' adds no view; choose another, or leave 'base' out";
+            return Err(Value::from(base.as_str()).rejected("base", reason));
+        }
         let stop = StopOnDrop::default();
         let (job, stopped) = (self.clone(), stop.0.clone());
         let sources = tokio::task::spawn_blocking(move || find::sources(&job)).await??;
         // What can be refused without reading the logs is refused first.
         let mut ledger = self.ledger().boxed().await?;
-        sources.iter().try_for_each(|source| ledger.check_session(source))?;
+        let (mut unread, mut new) = (Vec::new(), Vec::new());
+        for source in sources {
+            match self.if_exists {
+                IfExists::Skip if ledger.known.has(&source) => {
+                    unread.push(Skipped::new(&source, &source.session_id));
+                    continue;
+                }
+                IfExists::Skip => {}
+                IfExists::Error => ledger.known.check_name(&source)?,
+            }
+            new.push(source);
+        }
 
-        let job = self.clone();
-        let read = move || survey::recordings(&job, sources, &stopped);
+        let (job, all) = (self.clone(), unread.is_empty());
+        let read = move || survey::recordings(&job, new, all, &stopped);
         let recordings = tokio::task::spawn_blocking(read).await??;
         for _ in 1..MAX_ATTEMPTS {
-            let error = match self.attempt(&ledger, &recordings).boxed().await {
+            let error = match self.attempt(&ledger, &recordings, &unread).boxed().await {
                 Err(error) if matches!(error.root(), Error::Invalid { .. }) => error,
                 outcome => return outcome,
             };
@@ -157,7 +196,7 @@ impl Ingest {
             }
             ledger = latest;
         }
-        self.attempt(&ledger, &recordings).boxed().await
+        self.attempt(&ledger, &recordings, &unread).boxed().await
     }
 
     /// What the group's latest version holds.
@@ -171,30 +210,75 @@ impl Ingest {
             }
             opened => Some(opened?),
         };
-        Ledger::read(group, self.mode).await
+        // Skipping what is there makes sense only if the rest is added to it.
+        let adds = self.if_exists == IfExists::Skip && self.mode == WriteMode::Create;
+        Ledger::read(group, if adds { WriteMode::Append } else { self.mode }).await
     }
 
     /// Commits on top of exactly the version that `ledger` was read from.
-    async fn attempt(&self, ledger: &Ledger, recordings: &[Recording]) -> Result<Ingested> {
-        ledger.check_new(recordings)?;
+    async fn attempt(
+        &self,
+        ledger: &Ledger,
+        recordings: &[Recording],
+        unread: &[Skipped],
+    ) -> Result<Ingested> {
+        let (recordings, skipped) = ledger.known.sort_out(recordings, self.if_exists)?;
+        let skipped = [unread.to_vec(), skipped].concat();
+        let mut written = Written { recordings, skipped, ..Written::default() };
         let version = self.expect_version.unwrap_or(ledger.version());
         let mut edit = Edit::new(&self.group, &self.context).create_if_missing();
         edit = edit.expect_version(version);
         if let Some(message) = &self.message {
             edit = edit.message(message);
         }
-        let (members, mut names) = members::assign(ledger, recordings);
-        for name in ledger.replaced(&members) {
-            edit = edit.drop(name);
+        if !written.recordings.is_empty() {
+            edit = self.write(edit, ledger, &mut written)?;
         }
-        for member in &members {
-            edit = edit.write_member(&member.name, Rows::new(member), member.mode);
+        Ingested::new(edit.commit().await?, &written).await
+    }
+
+    /// Adds to `edit` all that the new recordings change.
+    fn write(&self, mut edit: Edit, ledger: &Ledger, written: &mut Written) -> Result<Edit> {
+        let adds_view = self.preset != Preset::None && ledger.kept_view().is_none();
+        let mut names = Names::of(ledger);
+        written.topics = members::assign(ledger, &written.recordings, &mut names);
+        written.derived = derive::members(ledger, &written.topics, adds_view, &mut names);
+        let episodes = ledger.derived_member(episodes::NAME, &mut names);
+        self.check_kept_view(ledger)?;
+
+        let members = || written.topics.iter().chain(&written.derived);
+        let kept: Vec<_> = members().chain([&episodes]).map(|it| it.name.as_str()).collect();
+        edit = ledger.replaced(&kept).into_iter().fold(edit, Edit::drop);
+        edit = members().fold(edit, |edit, member| member.write(edit));
+        edit = ledger.write(edit, &written.recordings, &written.topics)?;
+
+        // Recordings from before the group had this member get a row too.
+        let earlier = ledger.known.sessions.keys().filter(|_| !ledger.continues(episodes::NAME));
+        let earlier: Vec<_> = earlier.map(String::as_str).collect();
+        let rows = episodes::rows(&earlier, &written.recordings, &episodes.fields)?;
+        edit = ledger::write_batch(edit, &episodes.name, rows, episodes.mode);
+        if adds_view {
+            preset::add(edit, written, self.base.as_deref(), &mut names)
+        } else {
+            Ok(edit)
         }
-        edit = ledger.write(edit, recordings, &members)?;
-        if self.preset != Preset::None && !ledger.keeps_view() {
-            edit = preset::add(edit, recordings, &members, &mut names)?;
+    }
+
+    /// Refuses options that ask for another view than the one that stays.
+    fn check_kept_view(&self, ledger: &Ledger) -> Result<()> {
+        let Some(view) = ledger.kept_view() else { return Ok(()) };
+        let is_base = |name: &str| {
+            let topic = ledger.topics.get(&view.base).map(|it| it.topic.trim_start_matches('/'));
+            name == view.base || topic == Some(name.trim_start_matches('/'))
+        };
+        match self.base.as_deref().filter(|name| !is_base(name)) {
+            None => Ok(()),
+            Some(name) => Err(Error::invalid(
+                format!("view '{}'", view.name),
+                format!("has the base '{}' and not '{name}', and an append keeps it", view.base),
+                "leave 'base' out, or drop the view first",
+            )),
         }
-        Ingested::new(edit.commit().await?, recordings, &members)
     }
 }
 

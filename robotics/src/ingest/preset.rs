@@ -3,13 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use lance_group::{Edit, Relationship, Result, View};
+use lance_group::{Edit, Error, Relationship, Result, View};
 
 use super::TimeSource;
+use super::derive::Derivation;
 use super::find::Layout;
 use super::members::{Member, Names};
+use super::outcome::Written;
 use super::rows::{LOG_TIME, SESSION_ID, TIMESTAMP};
-use super::survey::{Decoding, Recording, Stream};
+use super::stream::Stream;
+use super::survey::Recording;
 use super::timing::{CLOCK_GAP, Cadence};
 
 /// The name of the view that a preset adds.
@@ -55,20 +58,17 @@ lance_temporal::keywords! {
 ///
 /// A latched message may be hours old, which says nothing about its clock.
 pub(super) fn has_several_clocks(recording: &Recording) -> bool {
-    let joined = recording.streams.iter().filter(|it| is_joined(it) && !is_standing(it));
-    let lags: Vec<_> = joined.map(|stream| stream.clock.lag).collect();
+    let joined = || recording.streams.iter().filter(|it| is_joined(it) && !is_standing(it));
+    let lags: Vec<_> = joined().map(|stream| stream.clock.lag).collect();
     let extremes = lags.iter().min().zip(lags.iter().max());
     extremes.is_some_and(|(least, most)| most.saturating_sub(*least) > CLOCK_GAP)
-}
-
-fn type_name(stream: &Stream) -> &str {
-    stream.spooled.channel.schema.name.rsplit(['/', '.', ':']).next().unwrap_or_default()
+        || lags.len() > 1 && joined().any(|stream| stream.clock.jumps)
 }
 
 fn is_joined(stream: &Stream) -> bool {
     let topic = &stream.spooled.channel.topic;
     let is_housekeeping =
-        HOUSEKEEPING_TYPES.contains(&type_name(stream)) && !topic.ends_with("tf_static");
+        HOUSEKEEPING_TYPES.contains(&stream.type_name()) && !topic.ends_with("tf_static");
     stream.spooled.rows > 0 && !is_housekeeping && !topic.ends_with("/_service_event")
 }
 
@@ -91,7 +91,7 @@ struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     fn new(member: &'a Member, on_log_time: bool) -> Option<Self> {
-        let streams: Vec<_> = member.streams.iter().filter(|it| is_joined(it)).collect();
+        let streams: Vec<_> = member.streams().filter(|it| is_joined(it)).collect();
         let clocks = streams.iter().map(|stream| &stream.clock);
         let cadences = clocks.map(|it| if on_log_time { &it.log_cadence } else { &it.cadence });
         let cadences: Vec<&Cadence> = cadences.filter(|it| it.period().is_some()).collect();
@@ -109,12 +109,12 @@ impl<'a> Candidate<'a> {
     /// Sorts the best base last: a camera, colour before depth; else the slowest regular sensor,
     /// stamped before unstamped; else the busiest topic.
     fn rank(&self) -> impl Ord + use<'a> {
-        let stream = &self.member.streams[0];
-        let is_camera = CAMERA_TYPES.contains(&type_name(stream)) && !self.is_standing;
+        let stream = &self.member.feeds[0].stream;
+        let is_camera = CAMERA_TYPES.contains(&stream.type_name()) && !self.is_standing;
         let name = self.member.name.as_str();
         let camera = is_camera
             .then(|| (!name.to_lowercase().contains("depth"), self.sessions, Reverse(name)));
-        let is_decoded = !matches!(stream.decoding, Decoding::Raw);
+        let is_decoded = !stream.is_raw();
         let is_stamped = stream.clock.source != TimeSource::Log;
         let sensor =
             self.regular_period.map(|period| (is_decoded, self.sessions, is_stamped, period));
@@ -149,50 +149,71 @@ impl<'a> Candidate<'a> {
     }
 }
 
+/// The member of the topic that the option `base` names, by the topic's name or its own.
+pub(super) fn named_base<'a>(name: &str, members: &'a [Member]) -> Result<&'a Member> {
+    let usable = || members.iter().filter(|it| it.streams().any(|it| it.spooled.rows > 0));
+    let topic = |member: &'a Member| member.feeds[0].stream.topic();
+    let by_topic =
+        usable().find(|it| topic(it).trim_start_matches('/') == name.trim_start_matches('/'));
+    by_topic.or_else(|| usable().find(|it| it.name == name)).ok_or_else(|| {
+        Error::not_found(
+            "base",
+            name,
+            "the ingested topics that have messages",
+            usable().map(topic),
+        )
+    })
+}
+
 /// Adds the relationships and the view, if any topic can be a base.
 pub(super) fn add(
     mut edit: Edit,
-    recordings: &[Recording],
-    members: &[Member],
+    written: &Written,
+    base: Option<&str>,
     names: &mut Names,
 ) -> Result<Edit> {
-    let on_log_time = recordings.iter().any(has_several_clocks);
+    let Written { recordings, topics, derived, .. } = written;
+    let on_log_time = recordings.iter().any(|it| has_several_clocks(it));
     let clock = if on_log_time { LOG_TIME } else { TIMESTAMP };
-    let is_tum = recordings.iter().all(|it| matches!(it.source.layout, Layout::TumRgbd));
+    let mut parts = recordings.iter().flat_map(|it| &it.source.parts);
+    let is_tum = parts.all(|it| matches!(it.layout, Layout::TumRgbd));
     let candidates: Vec<_> =
-        members.iter().filter_map(|it| Candidate::new(it, on_log_time)).collect();
-    let Some(base) = candidates.iter().max_by_key(|it| it.rank()).map(|it| it.member) else {
+        topics.iter().filter_map(|it| Candidate::new(it, on_log_time)).collect();
+    let best = candidates.iter().max_by_key(|it| it.rank()).map(|it| it.member);
+    let Some(base) = base.map(|name| named_base(name, topics)).transpose()?.or(best) else {
         return Ok(edit);
     };
 
     let mut view = View::aligning(VIEW, &base.name, &[]);
     let mut columns = prefixed("", base);
     for candidate in candidates.iter().filter(|it| it.member.name != base.name) {
-        let member = &candidate.member.name;
-        let name = names.claim(&format!("{}_to_{member}", base.name));
-        let relationship = Relationship::between(&name, &base.name, member);
+        let topic = &candidate.member.name;
+        let is_merged = |it: &&Member| {
+            it.stands_for.as_ref() == Some(topic)
+                && matches!(it.feeds[0].derivation, Some(Derivation::Merged))
+        };
+        let member = derived.iter().find(is_merged).unwrap_or(candidate.member);
+        let name = names.claim(&format!("{}_to_{topic}", base.name));
+        let relationship = Relationship::between(&name, &base.name, &member.name);
         let mut relationship = candidate.relationship(relationship, clock, is_tum)?;
         // The field `data_x` of `imu` would be called like the field `x` of `imu_data`.
-        let mut prefix = format!("{member}_");
-        while !columns.is_disjoint(&prefixed(&prefix, candidate.member)) {
+        let mut prefix = format!("{topic}_");
+        while !columns.is_disjoint(&prefixed(&prefix, member)) {
             prefix.push('_');
+        }
+        if prefix != format!("{}_", member.name) {
             relationship = relationship.with("prefix", prefix.as_str())?;
         }
-        columns.extend(prefixed(&prefix, candidate.member));
+        columns.extend(prefixed(&prefix, member));
         edit = edit.add_relationship(relationship);
-        view.include.push(member.clone());
+        view.include.push(member.name.clone());
         view.relationships.push(name);
     }
     Ok(edit.add_view(view))
 }
 
 fn prefixed(prefix: &str, member: &Member) -> HashSet<String> {
-    member
-        .schema
-        .fields()
-        .iter()
-        .map(|it| format!("{prefix}{}", it.name()).to_lowercase())
-        .collect()
+    member.fields.iter().map(|it| format!("{prefix}{}", it.name()).to_lowercase()).collect()
 }
 
 /// A length in nanoseconds, rounded up to two digits.

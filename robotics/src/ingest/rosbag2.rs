@@ -5,10 +5,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use lance_group::{Access, Error, Result};
-use saphyr_parser::{Event, Parser};
+use saphyr_parser::{Event, Parser, ScanError};
 
 use super::find;
-use crate::container::CONVERT_SQLITE;
 
 pub(super) const METADATA: &str = "metadata.yaml";
 const METADATA_BYTES: u64 = 64 << 20;
@@ -20,6 +19,8 @@ pub(super) struct Folder {
     pub compressed_messages: bool,
     /// How many messages the recorder counted.
     pub message_count: Option<u64>,
+    /// What the user had the recorder note.
+    pub custom_data: Vec<(String, String)>,
 }
 
 impl Folder {
@@ -27,84 +28,94 @@ impl Folder {
         let object = format!("folder '{}'", path.display());
         let present = find::names_in(path)?;
         let mut folder = Self::default();
-        let mut names = Vec::new();
         if present.iter().any(|name| name == METADATA) {
             let mut text = Vec::new();
             find::open(&path.join(METADATA), access)?
                 .take(METADATA_BYTES)
                 .read_to_end(&mut text)?;
-            let entries = entries(&String::from_utf8_lossy(&text)).map_err(|error| {
+            folder = Self::described_by(&String::from_utf8_lossy(&text), 2).map_err(|error| {
                 let problem = format!("has a {METADATA} that cannot be read ({error})");
-                Error::invalid(&object, problem, "remove it, and the MCAP files are read without")
+                Error::invalid(&object, problem, "remove it, and the bag's files are read without")
             })?;
-            for (key, value) in entries {
-                match key.as_str() {
-                    // Old versions put the folder's name in front. No path leads out of it.
-                    "relative_file_paths" => {
-                        names.extend(value.rsplit(['/', '\\']).next().map(String::from))
-                    }
-                    "compression_mode" => {
-                        folder.compressed_messages = value.eq_ignore_ascii_case("message")
-                    }
-                    "message_count" => folder.message_count = value.parse().ok(),
-                    _ => {}
-                }
+        }
+        if folder.files.is_empty() {
+            let mut names: Vec<_> = present.iter().filter(|name| stem(name).is_some()).collect();
+            if names.iter().all(|name| stem(name) == stem(names[0])) {
+                // A file that was being compressed is there in both forms.
+                names.sort_by_cached_key(|name| (find::numeric_order(name), name.len()));
+                names.dedup_by_key(|name| unpacked(name).to_string());
+                folder.files = names.into_iter().map(PathBuf::from).collect();
             }
         }
-        let has_suffix = |name: &String, suffix| name.trim_end_matches(".zstd").ends_with(suffix);
-        if names.is_empty() {
-            names.extend(present.iter().filter(|name| is_split(name)).cloned());
-            // A file that was being compressed is there in both forms.
-            names.retain(|it| !it.strip_suffix(".zstd").is_some_and(|it| path.join(it).exists()));
-            names.sort_by_key(|name| name.trim_end_matches(".zstd").len());
-            let stem = |name: &'_ String| name.rsplit_once('_').map(|(stem, _)| stem.to_string());
-            if names.iter().any(|name| stem(name) != stem(&names[0])) {
-                names.clear();
-            }
-        }
-        if names.iter().any(|name| has_suffix(name, ".db3")) {
-            return Err(Error::invalid(object, "is a SQLite bag", CONVERT_SQLITE));
-        }
-        if names.is_empty() {
+        if folder.files.is_empty() {
             return Err(Error::invalid(
                 object,
                 "is not a rosbag2, EuRoC or TUM RGB-D folder",
                 "name the logs in it with a glob, such as 'folder/*.mcap'",
             ));
         }
-        folder.files = names.iter().map(|name| path.join(name)).collect();
+        // A file may have been unpacked or compressed by hand since it was listed.
+        for file in &mut folder.files {
+            let listed = file.to_string_lossy().into_owned();
+            let others = ["", ".zstd", ".zst"].map(|end| format!("{}{end}", unpacked(&listed)));
+            let mut forms = std::iter::once(&listed).chain(&others).map(|it| path.join(it));
+            *file = forms.find(|it| it.exists()).unwrap_or_else(|| path.join(&listed));
+        }
         Ok(folder)
     }
-}
 
-/// Whether a file is named as the recorder names the parts of a bag: `name_0.mcap`.
-fn is_split(name: &str) -> bool {
-    let name = name.trim_end_matches(".zstd");
-    let stem = name.strip_suffix(".mcap").or(name.strip_suffix(".db3"));
-    stem.and_then(|stem| stem.rsplit_once('_')).is_some_and(|(_, part)| part.parse::<u32>().is_ok())
-}
-
-/// The scalars of the map inside the top one, each with its key. A list gives its key many times.
-fn entries(text: &str) -> Result<Vec<(String, String)>, saphyr_parser::ScanError> {
-    let (mut entries, mut depth, mut key) = (Vec::new(), 0usize, None::<String>);
-    for event in Parser::new_from_str(text) {
-        match (event?.0, depth) {
-            (Event::MappingStart(..) | Event::SequenceStart(..), _) => depth += 1,
-            (Event::MappingEnd | Event::SequenceEnd, _) => {
-                depth = depth.saturating_sub(1);
-                key = key.filter(|_| depth > 2);
+    /// What the recorder's YAML says in its map at the level `depth`, with files by their names.
+    pub fn described_by(text: &str, depth: usize) -> Result<Self, ScanError> {
+        let (mut folder, mut level) = (Self::default(), 0usize);
+        // The keys in that map and in one inside it, while their values are being read.
+        let (mut key, mut inner_key) = (None::<String>, None::<String>);
+        for event in Parser::new_from_str(text) {
+            match event?.0 {
+                Event::MappingStart(..) | Event::SequenceStart(..) => level += 1,
+                Event::MappingEnd | Event::SequenceEnd => {
+                    level = level.saturating_sub(1);
+                    (key, inner_key) = (key.filter(|_| level > depth), None);
+                }
+                Event::Alias(_) if level == depth => key = None,
+                Event::Alias(_) => inner_key = None,
+                Event::Scalar(text, ..) if level == depth => match key.take().as_deref() {
+                    None => key = Some(text.into_owned()),
+                    Some("compression_mode") => {
+                        folder.compressed_messages = text.eq_ignore_ascii_case("message")
+                    }
+                    Some("message_count") => folder.message_count = text.parse().ok(),
+                    Some("relative_file_paths") => folder.list(&text),
+                    Some(_) => {}
+                },
+                Event::Scalar(text, ..) if level == depth + 1 => {
+                    match (key.as_deref(), inner_key.take()) {
+                        (Some("relative_file_paths"), _) => folder.list(&text),
+                        (Some("custom_data"), None) => inner_key = Some(text.into_owned()),
+                        (_, Some(inner)) => folder.custom_data.push((inner, text.into_owned())),
+                        _ => {}
+                    }
+                }
+                _ => {}
             }
-            (Event::Scalar(text, ..), 2) => match key.take() {
-                Some(key) => entries.push((key, text.into_owned())),
-                None => key = Some(text.into_owned()),
-            },
-            (Event::Alias(_), 2) => key = None,
-            (Event::Scalar(text, ..), 3) => {
-                let list = key.as_ref().filter(|key| *key == "relative_file_paths");
-                entries.extend(list.map(|key| (key.clone(), text.into_owned())));
-            }
-            _ => {}
         }
+        Ok(folder)
     }
-    Ok(entries)
+
+    /// Old versions put the folder's name in front of a file's. No path leads out of the folder.
+    fn list(&mut self, path: &str) {
+        self.files.extend(path.rsplit(['/', '\\']).next().map(PathBuf::from));
+    }
+}
+
+fn unpacked(name: &str) -> &str {
+    name.strip_suffix(".zstd").or(name.strip_suffix(".zst")).unwrap_or(name)
+}
+
+/// What comes before the number, if a file is named as the recorder names the parts of a bag:
+/// `name_0.mcap`.
+fn stem(name: &str) -> Option<&str> {
+    let name = unpacked(name);
+    let (stem, part) =
+        name.strip_suffix(".mcap").or(name.strip_suffix(".db3"))?.rsplit_once('_')?;
+    part.parse::<u32>().is_ok().then_some(stem)
 }

@@ -4,6 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type, TimestampNanosecondType, UInt32Type, UInt64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Fields};
+use xxhash_rust::xxh3::xxh3_64;
 
 lance_temporal::keywords! {
     /// What the column `timestamp` holds. A topic without that time gets its log time.
@@ -27,6 +28,9 @@ const SAMPLE_SIZE: usize = 4096;
 
 /// The fewest intervals that can show a rhythm.
 const FEWEST_INTERVALS: usize = 3;
+
+/// A topic that pauses for longer than this is switched on and off, and does not come in bursts.
+const LONGEST_BURST_PERIOD: i64 = 1_000_000_000;
 
 /// The stamps in messages: `header.stamp`, or a time called `timestamp` or `stamp`.
 pub(super) fn stamps(fields: &Fields, columns: &[ArrayRef]) -> Option<Vec<Option<i64>>> {
@@ -68,25 +72,24 @@ pub(super) fn if_set(stamp: Option<i64>, log_time: i64) -> Option<i64> {
     stamp.filter(|stamp| *stamp != 0 || log_time < CLOCK_GAP)
 }
 
-/// Evenly spaced values out of any number of them.
+/// Some out of any number of values. The choice looks random, so that it falls into step with no
+/// rhythm, and is the same each time.
 #[derive(Clone, Default)]
 pub(super) struct Sample {
     kept: Vec<i64>,
     seen: u64,
-    /// One value in two to this power is kept.
-    thinning: u32,
 }
 
 impl Sample {
     pub fn add(&mut self, value: i64) {
-        if self.seen.trailing_zeros() >= self.thinning {
-            if self.kept.len() == SAMPLE_SIZE {
-                self.kept = self.kept.iter().copied().step_by(2).collect();
-                self.thinning += 1;
-            }
-            self.kept.push(value);
-        }
         self.seen += 1;
+        if self.kept.len() < SAMPLE_SIZE {
+            return self.kept.push(value);
+        }
+        let place = (u128::from(xxh3_64(&self.seen.to_le_bytes())) * u128::from(self.seen)) >> 64;
+        if let Some(kept) = self.kept.get_mut(place as usize) {
+            *kept = value;
+        }
     }
 
     pub fn percentile(&self, percent: usize) -> Option<i64> {
@@ -101,7 +104,7 @@ pub(super) struct Cadence {
     intervals: Sample,
     previous: Option<i64>,
     /// The earliest and the latest time.
-    span: Option<(i64, i64)>,
+    pub span: Option<(i64, i64)>,
 }
 
 impl Cadence {
@@ -119,12 +122,27 @@ impl Cadence {
         Some(last.abs_diff(first) as f64 / self.intervals.seen as f64)
     }
 
-    /// The median interval, if four in five are within half of it.
+    /// The interval at which messages come, or bursts of them, if there is one.
     pub fn regular_period(&self) -> Option<i64> {
-        let (kept, median) = (&self.intervals.kept, self.intervals.percentile(50)?);
-        let near =
-            kept.iter().filter(|it| it.abs_diff(median) <= median.unsigned_abs() / 2).count();
-        (median > 0 && kept.len() >= FEWEST_INTERVALS && near * 5 >= kept.len() * 4)
-            .then_some(median)
+        self.burst_period().or_else(|| rhythm(self.intervals.kept.clone()))
     }
+
+    /// Drivers that read a buffer publish many messages at once. Their topic spends most of its
+    /// time in the short, regular pauses between those.
+    fn burst_period(&self) -> Option<i64> {
+        let all = &self.intervals.kept;
+        let total = |intervals: &[i64]| intervals.iter().map(|it| *it as f64).sum::<f64>();
+        let long = 1.5 * total(all) / all.len() as f64;
+        let pauses: Vec<_> = all.iter().copied().filter(|it| *it as f64 > long).collect();
+        let is_bursty = total(&pauses) >= 0.8 * total(all);
+        rhythm(pauses).filter(|period| is_bursty && *period <= LONGEST_BURST_PERIOD)
+    }
+}
+
+/// The median of the `intervals`, if four in five are within half of it.
+fn rhythm(mut intervals: Vec<i64>) -> Option<i64> {
+    let count = Some(intervals.len()).filter(|count| *count >= FEWEST_INTERVALS)?;
+    let median = *intervals.select_nth_unstable(count / 2).1;
+    let near = intervals.iter().filter(|it| it.abs_diff(median) <= median.unsigned_abs() / 2);
+    (median > 0 && near.count() * 5 >= count * 4).then_some(median)
 }

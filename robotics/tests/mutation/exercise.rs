@@ -1,9 +1,9 @@
 //! What must hold for any input. The mutation test and the fuzzers share this.
 
-use std::io;
+use std::io::{self, Cursor, Write};
 
-use lance_robotics::container::{self, Channel, Message, Sink};
-use lance_robotics::decode::{Decoder, JsonShape, Schema};
+use lance_robotics::container::{self, Channel, Message, Sink, sqlite};
+use lance_robotics::decode::{Decoder, JsonShape, Name, Schema, Types};
 
 /// The messages of a log, each with its channel's number and its log time.
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub struct Contents {
     pub is_intact: bool,
     /// How many of the messages could be decoded.
     pub decoded: usize,
+    /// The only topic that is wanted, unless all are.
+    pub wanted: Option<String>,
 }
 
 impl Sink for Contents {
@@ -26,13 +28,33 @@ impl Sink for Contents {
         self.messages.push((channel, message.log_time, message.data.to_vec()));
         Ok(())
     }
+
+    fn wants(&self, topic: &str) -> bool {
+        self.wanted.as_ref().is_none_or(|wanted| wanted == topic)
+    }
+}
+
+/// Reads the chunks of `file` in which its index lists `topic`.
+pub fn topic(file: &[u8], topic: &str) -> Contents {
+    let mut contents = Contents { wanted: Some(topic.into()), ..Contents::default() };
+    contents.is_intact = container::read_wanted(Cursor::new(file), &mut contents).is_ok();
+    contents
 }
 
 /// Reads `file` with and without recovery, and decodes what it holds.
 pub fn log(file: &[u8]) -> Contents {
+    let database = file.starts_with(b"SQLite").then(|| {
+        let mut copy = tempfile::NamedTempFile::new().expect("a temporary file is made");
+        copy.write_all(file).expect("a temporary file is written");
+        copy
+    });
+    let read = |recover, contents: &mut Contents| match &database {
+        Some(copy) => sqlite::read(copy.path(), recover, contents),
+        None => container::read(file, recover, contents),
+    };
     let (mut strict, mut recovered) = (Contents::default(), Contents::default());
-    recovered.is_intact = container::read(file, false, &mut strict).is_ok();
-    if let Ok(loss) = container::read(file, true, &mut recovered) {
+    recovered.is_intact = read(false, &mut strict).is_ok();
+    if let Ok(loss) = read(true, &mut recovered) {
         assert_eq!(loss.first.is_none(), recovered.is_intact, "damage is always reported");
     }
     assert!(recovered.messages.starts_with(&strict.messages), "recovery only adds messages");
@@ -52,16 +74,23 @@ pub fn message(encoding: &str, schema: &Schema, data: &[u8]) -> bool {
     } else {
         Decoder::new(encoding, schema)
     };
+    completion(schema);
     let Ok(mut decoder) = decoder else { return false };
-    if decoder.push(data).is_err() {
-        return false;
-    }
-    decoder.push(data).expect("a message decodes the same way twice");
+    let outcome = decoder.push(data);
+    assert_eq!(decoder.push(data), outcome, "a message decodes the same way twice");
+    // A message that is refused leaves nothing behind, so that the next row is in its place.
+    let rows = if outcome.is_ok() { 2 } else { usize::from(decoder.push_damaged(data).is_ok()) };
     let columns = decoder.finish().expect("decoded messages make columns");
     assert_eq!(columns.len(), decoder.fields().len());
     for (column, field) in columns.iter().zip(decoder.fields()) {
-        assert_eq!((column.len(), column.data_type()), (2, field.data_type()));
+        assert_eq!((column.len(), column.data_type()), (rows, field.data_type()));
         column.to_data().validate_full().expect("the columns are valid");
     }
-    true
+    outcome.is_ok()
+}
+
+/// The text of `schema` as a `.msg` definition, with the standard types that it lacks.
+pub fn completion(schema: &Schema) -> Option<String> {
+    let mut standard = |name: &Name| Ok(Types::standard(name).first().cloned());
+    Types::parse(schema).ok()?.complete(&Name::new(&schema.name), &mut standard).ok()
 }

@@ -7,14 +7,18 @@ use rand::{Rng, SeedableRng};
 
 const PLAIN_MCAP: &[u8] = include_bytes!("../../fuzz/seeds/none.mcap");
 const PLAIN_BAG: &[u8] = include_bytes!("../../fuzz/seeds/none.bag");
+const INDEXED_MCAP: &[u8] = include_bytes!("../../fuzz/seeds/indexed.mcap");
+const SQLITE_BAG: &[u8] = include_bytes!("../../fuzz/seeds/iron.db3");
 
 /// Each log, and how many messages it has.
-const SEEDS: [(&[u8], usize); 5] = [
+const SEEDS: [(&[u8], usize); 7] = [
     (PLAIN_MCAP, 9),
     (include_bytes!("../../fuzz/seeds/lz4.mcap"), 9),
     (include_bytes!("../../fuzz/seeds/zstd.mcap"), 9),
     (PLAIN_BAG, 7),
     (include_bytes!("../../fuzz/seeds/bz2.bag"), 7),
+    (INDEXED_MCAP, 7),
+    (SQLITE_BAG, 7),
 ];
 
 /// Overwrites a few places, often with what would be a hostile length.
@@ -84,7 +88,7 @@ fn corrupt_logs_are_read_or_refused() {
 #[test]
 fn corrupt_messages_and_schemas_are_decoded_or_refused() {
     let mut random = SmallRng::seed_from_u64(2);
-    for log in [PLAIN_MCAP, PLAIN_BAG].map(exercise::log) {
+    for log in [PLAIN_MCAP, PLAIN_BAG, INDEXED_MCAP].map(exercise::log) {
         for (channel, _, data) in &log.messages {
             let channel = &log.channels[*channel];
             let mut decodes = |round: &usize| {
@@ -96,5 +100,27 @@ fn corrupt_messages_and_schemas_are_decoded_or_refused() {
             let decoded = (0..600).filter(&mut decodes).count();
             assert!((1..600).contains(&decoded), "{decoded} of 600 on {}", channel.topic);
         }
+    }
+}
+
+#[test]
+fn the_index_spares_chunks_and_a_corrupt_one_is_read_or_refused() {
+    let frames = |log: &exercise::Contents| {
+        log.messages
+            .iter()
+            .filter(|(channel, ..)| log.channels[*channel].topic == "/camera")
+            .count()
+    };
+    let spared = exercise::topic(INDEXED_MCAP, "/camera");
+    assert!(spared.is_intact && spared.messages.len() < 7);
+    assert_eq!(frames(&spared), 2);
+    let spared = exercise::topic(PLAIN_BAG, "/other");
+    assert!(spared.is_intact && spared.messages.is_empty() && spared.channels.len() == 3);
+
+    let mut random = SmallRng::seed_from_u64(3);
+    for seed in [INDEXED_MCAP, PLAIN_BAG] {
+        let logs = (0..1000).map(|_| exercise::topic(&mutate(seed, &mut random), "/camera"));
+        let whole = logs.filter(|log| log.is_intact && frames(log) == 2).count();
+        assert!((1..1000).contains(&whole), "{whole} of 1000 were read");
     }
 }

@@ -18,6 +18,9 @@ pub(super) struct Layout(pub Vec<(u32, usize, Slot)>);
 pub(super) struct Slot {
     pub wire: Wire,
     pub absent: Absent,
+    pub is_map: bool,
+    /// The position of the `oneof` that it shares with other fields.
+    pub oneof: Option<i32>,
 }
 
 /// What a field is when the message does not have it.
@@ -88,11 +91,18 @@ impl Compiler {
             self.extent.add_field(depth)?;
             let is_list = field.is_list() || field.is_map();
             let (wire, mut kind) = self.item(&field, depth + usize::from(is_list))?;
-            let absent = if is_list { Absent::EmptyList } else { absent(&field) };
+            let is_shared = field.containing_oneof().is_some_and(|it| it.fields().len() > 1);
+            let oneof = field.field_descriptor_proto().oneof_index.filter(|_| is_shared);
+            let absent = match (is_list, oneof) {
+                (true, _) => Absent::EmptyList,
+                (_, Some(_)) => Absent::Null,
+                _ => absent(&field),
+            };
             if is_list {
                 kind = Kind::List(Box::new(kind));
             }
-            slots.push((field.number(), fields.len(), Slot { wire, absent }));
+            let slot = Slot { wire, absent, is_map: field.is_map(), oneof };
+            slots.push((field.number(), fields.len(), slot));
             fields.push((field.name().chars().take(256).collect(), kind));
         }
         self.open.pop();

@@ -5,6 +5,7 @@
 
 mod layout;
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use self::layout::{Absent, Layout, Slot, Wire};
@@ -39,11 +40,19 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// Adds `data` to `root`.
-    pub fn read(&mut self, data: &[u8], root: &mut Column, fuel: &mut Fuel) -> Result<(), Problem> {
+    /// Adds `data` to `root`, and says whether it has fields that its type does not declare.
+    pub fn read(
+        &mut self,
+        data: &[u8],
+        root: &mut Column,
+        fuel: &mut Fuel,
+        latin1: bool,
+    ) -> Result<bool, Problem> {
         self.found.clear();
         self.found.push(Found { slot: 0, tag: DELIMITED, bytes: 0..data.len() });
-        Walk { data, found: &mut self.found, fuel }.message(&self.layout, 0..1, root)
+        let mut walk = Walk { data, found: &mut self.found, fuel, latin1, has_unknown: false };
+        walk.message(&self.layout, 0..1, root)?;
+        Ok(walk.has_unknown)
     }
 }
 
@@ -51,9 +60,12 @@ struct Walk<'a> {
     data: &'a [u8],
     found: &'a mut Vec<Found>,
     fuel: &'a mut Fuel,
+    /// Whether a string that is not UTF-8 is read as Latin-1.
+    latin1: bool,
+    has_unknown: bool,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     /// Reads the message that the occurrences at `parts` make when they are merged.
     fn message(
         &mut self,
@@ -67,8 +79,9 @@ impl Walk<'_> {
             while !rest.is_empty() {
                 self.fuel.burn()?;
                 let (number, tag, bytes) = self.field(&mut rest)?;
-                if let Ok(slot) = layout.0.binary_search_by_key(&number, |(it, ..)| (*it).into()) {
-                    self.found.push(Found { slot, tag, bytes });
+                match layout.0.binary_search_by_key(&number, |(it, ..)| (*it).into()) {
+                    Ok(slot) => self.found.push(Found { slot, tag, bytes }),
+                    Err(_) => self.has_unknown = true,
                 }
             }
         }
@@ -76,6 +89,7 @@ impl Walk<'_> {
             column.push_bytes(&[1]);
             return Ok(());
         }
+        self.drop_replaced(layout, base)?;
         self.found[base..].sort_by_key(|found| found.slot);
         let (mut start, columns) = (base, column.push_struct());
         for (at, (_, position, slot)) in layout.0.iter().enumerate() {
@@ -85,6 +99,50 @@ impl Walk<'_> {
         }
         self.found.truncate(base);
         Ok(())
+    }
+
+    /// Drops the occurrences from `base` on that later ones replace: in a `oneof` all that came
+    /// before another member, and in a map those with the same key.
+    fn drop_replaced(&mut self, layout: &Layout, base: usize) -> Result<(), Problem> {
+        let has_rivals = |found: &Found| {
+            let slot = &layout.0[found.slot].2;
+            slot.is_map || slot.oneof.is_some()
+        };
+        if self.found[base..].iter().filter(|it| has_rivals(it)).count() < 2 {
+            return Ok(());
+        }
+        let (mut members, mut keys, mut kept) = (HashMap::new(), HashSet::new(), Vec::new());
+        for found in self.found.split_off(base).into_iter().rev() {
+            let slot = &layout.0[found.slot].2;
+            let is_kept = match slot.oneof {
+                Some(oneof) => {
+                    let last = members.entry(oneof).or_insert(Some(found.slot));
+                    last.take_if(|last| *last != found.slot);
+                    last.is_some()
+                }
+                None if slot.is_map && found.tag == DELIMITED => {
+                    keys.insert((found.slot, self.map_key(found.bytes.clone())?))
+                }
+                None => true,
+            };
+            kept.extend(is_kept.then_some(found));
+        }
+        self.found.extend(kept.into_iter().rev());
+        Ok(())
+    }
+
+    /// The key of a map's entry, as a number or as text. One that is left out is zero or empty.
+    fn map_key(&self, mut entry: Range<usize>) -> Result<(u64, &'a [u8]), Problem> {
+        let (data, mut key) = (self.data, (0, &[][..]));
+        while !entry.is_empty() {
+            match self.field(&mut entry)? {
+                (1, VARINT, mut bytes) => key.0 = self.varint(&mut bytes)?,
+                (1, DELIMITED, bytes) => key.1 = &data[bytes],
+                (1, _, bytes) => key.0 = little_endian(&data[bytes]),
+                _ => {}
+            }
+        }
+        Ok(key)
     }
 
     fn column(
@@ -131,13 +189,10 @@ impl Walk<'_> {
         match wire {
             Wire::Message(layout) => return self.message(layout, all, column),
             Wire::Nanos => column.push_bytes(&self.nanos(all)?.to_ne_bytes()),
-            Wire::Bytes => {
-                if matches!(column.values, Values::Bytes { is_text: true, .. }) {
-                    let text = str::from_utf8(&self.data[last.clone()]);
-                    text.or(Err("it has a string that is not UTF-8"))?;
-                }
-                column.push_bytes(&self.data[last]);
+            Wire::Bytes if matches!(column.values, Values::Bytes { is_text: true, .. }) => {
+                column.push_text(&self.data[last], self.latin1)?
             }
+            Wire::Bytes => column.push_bytes(&self.data[last]),
             _ => self.number(wire, last, column)?,
         }
         Ok(())
@@ -154,7 +209,7 @@ impl Walk<'_> {
             Wire::ZigZag => {
                 self.varint(&mut at).map(|bits| (bits >> 1) ^ (bits & 1).wrapping_neg())?
             }
-            _ => self.data[at].iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte)),
+            _ => little_endian(&self.data[at]),
         };
         match &column.values {
             Values::Scalar(Scalar::Bool, _) => column.push_bytes(&[(bits != 0).into()]),
@@ -220,4 +275,8 @@ impl Walk<'_> {
         }
         Err(SHORT.into())
     }
+}
+
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte))
 }
