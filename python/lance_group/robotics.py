@@ -25,7 +25,7 @@ def ingest(
     *,
     topics: str | Sequence[str] | None = None,
     session_id: str | None = None,
-    preset: Literal["default", "euroc", "tum_rgbd", "none"] = "default",
+    preset: Literal["default", "training", "euroc", "tum_rgbd", "none"] = "default",
     base: str | None = None,
     mode: Mode = "create",
     if_exists: Literal["error", "skip"] = "error",

@@ -4,18 +4,22 @@ import shutil
 
 import duckdb
 import lance
+import numpy as np
 import pyarrow as pa
 import pytest
 from logs import (
     MS,
+    ROS2,
     START,
     Group,
     as_cdr,
     as_json,
     by_time,
     frames,
+    header,
     joint_state,
     readings,
+    record,
     tf,
     write_bag,
     write_mcap,
@@ -256,3 +260,48 @@ def test_transforms_become_edges_and_static_ones_add_up(group, tmp_path):
     assert sorted(group.select("name", "members")) == [
         (it,) for it in ["_recordings", "episodes", "front", "imu"]
     ]
+
+
+def camera_info(time, width):
+    region = ROS2.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+    numbers = [np.ones(size) for size in (5, 9, 9, 12)]
+    kind = ROS2.types["sensor_msgs/msg/CameraInfo"]
+    return record("/info", time + 5 * MS, kind(header(time), 1, width, "m", *numbers, 0, 0, region))
+
+
+def test_the_training_view_has_what_had_arrived_and_calibration_from_the_start(group, tmp_path):
+    def log(name, count):
+        # The IMU arrives 25 ms after its stamps, and the frames 1 ms after theirs.
+        late = readings("/imu", 10 * MS, 10 * count, start=START + 24 * MS, clock=-24 * MS)
+        records = as_cdr(frames("/front", 100 * MS, count) + late)
+        records += [camera_info(START + n * 100 * MS, 640 if n < 2 else 320) for n in range(count)]
+        for n in range(5 * count):
+            records.append(joint_state(START + n * 20 * MS, {"wrist": n, "elbow": -n}))
+            records.append(joint_state(START + (n * 20 + 10) * MS, {"grip": 100 + n}))
+        for n, child in enumerate(["camera", "lidar"], 1):
+            records.append(
+                tf("/tf_static", START + n * 9 * MS, [("base", child, (n, 0, 0), STILL)])
+            )
+        return write_mcap(tmp_path / name, by_time([*records, ("/raw", START, "cbor", None, b"1")]))
+
+    result = group.ingest(log("a", 4), "preset => 'training'")
+    assert result["/imu"]["alignment"] == "backward log_time within 20ms"
+    group.ingest(log("b", 5), "mode => 'append'")
+
+    columns = "imu_value, joint_states_position, info_width, len(tf_static_transforms)"
+    rows = [
+        (None, [0, None, 0], 640, 2),
+        (7, [-5, 104, 5], 640, 2),
+        (17, [-10, 109, 10], 640, 2),
+        (27, [-15, 114, 15], 320, 2),
+        (37, [-20, 119, 20], 320, 2),
+    ]
+    assert group.select(columns, "view", "aligned") == rows[:4] + rows
+    names = lance_group.open_group(group.folder).view("aligned").schema.names
+    assert names[:5] == ["session_id", "timestamp", "log_time", "width", "data"]
+    assert not [it for it in names[5:] if it.endswith(("header", "_time", "velocity", "raw_data"))]
+
+    group.ingest(log("c", 2), "mode => 'overwrite'")
+    assert ("info_from_start",) not in group.select("name", "members")
+    with pytest.raises(duckdb.Error, match="is not that of the preset 'training'"):
+        group.ingest(log("d", 3), "mode => 'append', preset => 'training'")

@@ -30,6 +30,7 @@ mod spool;
 mod stream;
 mod survey;
 mod timing;
+mod training;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -44,6 +45,7 @@ use self::members::Names;
 pub use self::outcome::Ingested;
 use self::outcome::Written;
 pub use self::preset::Preset;
+use self::preset::Purpose;
 use self::survey::Recording;
 pub use self::timing::TimeSource;
 
@@ -74,6 +76,8 @@ pub struct Ingest {
     session_id: Option<String>,
     definitions: Vec<String>,
     preset: Preset,
+    /// Whether the preset is `training`, which chooses its topics as the default one does.
+    is_training: bool,
     base: Option<String>,
     if_exists: IfExists,
     mode: WriteMode,
@@ -109,6 +113,7 @@ impl Ingest {
             session_id: None,
             definitions: Vec::new(),
             preset: Preset::default(),
+            is_training: false,
             base: None,
             if_exists: IfExists::default(),
             mode: WriteMode::default(),
@@ -138,7 +143,13 @@ impl Ingest {
                 id if id.is_empty() => return Err(value.rejected(name, "it cannot be empty")),
                 id => self.session_id = Some(id),
             },
-            ("preset", _) => self.preset = value.parse(name)?,
+            ("preset", _) => {
+                let known = "expected one of default, training, euroc, tum_rgbd, none";
+                let is_training = value.text(name)?.trim().eq_ignore_ascii_case(training::NAME);
+                let preset = if is_training { Ok(Preset::Default) } else { value.parse(name) };
+                self.preset = preset.map_err(|_| value.rejected(name, known))?;
+                self.is_training = is_training;
+            }
             ("base", _) => self.base = Some(value.text(name)?),
             ("if_exists", _) => self.if_exists = value.parse(name)?,
             ("definitions", _) => self.definitions = value.texts(name)?,
@@ -240,9 +251,14 @@ impl Ingest {
     /// Adds to `edit` all that the new recordings change.
     fn write(&self, mut edit: Edit, ledger: &Ledger, written: &mut Written) -> Result<Edit> {
         let adds_view = self.preset != Preset::None && ledger.kept_view().is_none();
+        let view = adds_view.then_some(if self.is_training {
+            Purpose::Training
+        } else {
+            Purpose::Viewing
+        });
         let mut names = Names::of(ledger);
         written.topics = members::assign(ledger, &written.recordings, &mut names);
-        written.derived = derive::members(ledger, &written.topics, adds_view, &mut names);
+        written.derived = derive::members(ledger, written, view, &mut names);
         let episodes = ledger.derived_member(episodes::NAME, &mut names);
         self.check_kept_view(ledger)?;
 
@@ -257,19 +273,26 @@ impl Ingest {
         let earlier: Vec<_> = earlier.map(String::as_str).collect();
         let rows = episodes::rows(&earlier, &written.recordings, &episodes.fields)?;
         edit = ledger::write_batch(edit, &episodes.name, rows, episodes.mode);
-        if adds_view {
-            preset::add(edit, written, self.base.as_deref(), &mut names)
-        } else {
-            Ok(edit)
+        match view {
+            Some(purpose) => preset::add(edit, written, self.base.as_deref(), purpose, &mut names),
+            None => Ok(edit),
         }
     }
 
     /// Refuses options that ask for another view than the one that stays.
     fn check_kept_view(&self, ledger: &Ledger) -> Result<()> {
         let Some(view) = ledger.kept_view() else { return Ok(()) };
+        if self.is_training && view.description.as_deref() != Some(training::DESCRIPTION) {
+            return Err(Error::invalid(
+                format!("view '{}'", view.name),
+                "is not that of the preset 'training', and an append keeps it",
+                "leave 'preset' out, or ingest all recordings again with mode => 'overwrite'",
+            ));
+        }
         let is_base = |name: &str| {
-            let topic = ledger.topics.get(&view.base).map(|it| it.topic.trim_start_matches('/'));
-            name == view.base || topic == Some(name.trim_start_matches('/'))
+            let member = view.base.strip_suffix(derive::BY_NAME).unwrap_or(&view.base);
+            let topic = ledger.topics.get(member).map(|it| it.topic.trim_start_matches('/'));
+            name == member || topic == Some(name.trim_start_matches('/'))
         };
         match self.base.as_deref().filter(|name| !is_base(name)) {
             None => Ok(()),

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use lance_group::{Edit, Error, Relationship, Result, View};
 
-use super::TimeSource;
 use super::derive::Derivation;
 use super::find::Layout;
 use super::members::{Member, Names};
@@ -14,6 +13,7 @@ use super::rows::{LOG_TIME, SESSION_ID, TIMESTAMP};
 use super::stream::Stream;
 use super::survey::Recording;
 use super::timing::{CLOCK_GAP, Cadence};
+use super::{TimeSource, training};
 
 /// The name of the view that a preset adds.
 pub(super) const VIEW: &str = "aligned";
@@ -39,7 +39,7 @@ const HOUSEKEEPING_TYPES: [&str; 9] = [
 ];
 
 lance_temporal::keywords! {
-    /// Which relationships and view an ingest adds.
+    /// Which relationships and view an ingest adds. The option `preset` also takes `training`.
     #[derive(Default)]
     pub enum Preset {
         /// What suits the recording. The folders of the data sets below are recognized.
@@ -52,6 +52,13 @@ lance_temporal::keywords! {
         /// None: members only.
         None = "none",
     }
+}
+
+/// What a view is made for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Viewing,
+    Training,
 }
 
 /// Whether the timestamps of the topics that a view would join cannot be compared.
@@ -79,12 +86,12 @@ fn is_standing(stream: &Stream) -> bool {
 }
 
 /// A member, as it behaves over all its recordings.
-struct Candidate<'a> {
-    member: &'a Member,
+pub(super) struct Candidate<'a> {
+    pub member: &'a Member,
     is_standing: bool,
     /// The longest period that it has, if it is regular wherever it has any.
-    regular_period: Option<i64>,
-    mean_period: Option<f64>,
+    pub regular_period: Option<i64>,
+    pub mean_period: Option<f64>,
     sessions: usize,
     rows: u64,
 }
@@ -166,14 +173,16 @@ pub(super) fn named_base<'a>(name: &str, members: &'a [Member]) -> Result<&'a Me
 }
 
 /// Adds the relationships and the view, if any topic can be a base.
-pub(super) fn add(
+pub(super) fn add<'a>(
     mut edit: Edit,
-    written: &Written,
+    written: &'a Written,
     base: Option<&str>,
+    purpose: Purpose,
     names: &mut Names,
 ) -> Result<Edit> {
     let Written { recordings, topics, derived, .. } = written;
-    let on_log_time = recordings.iter().any(|it| has_several_clocks(it));
+    let is_training = purpose == Purpose::Training;
+    let on_log_time = is_training || recordings.iter().any(|it| has_several_clocks(it));
     let clock = if on_log_time { LOG_TIME } else { TIMESTAMP };
     let mut parts = recordings.iter().flat_map(|it| &it.source.parts);
     let is_tum = parts.all(|it| matches!(it.layout, Layout::TumRgbd));
@@ -184,18 +193,32 @@ pub(super) fn add(
         return Ok(edit);
     };
 
-    let mut view = View::aligning(VIEW, &base.name, &[]);
-    let mut columns = prefixed("", base);
-    for candidate in candidates.iter().filter(|it| it.member.name != base.name) {
-        let topic = &candidate.member.name;
-        let is_merged = |it: &&Member| {
-            it.stands_for.as_ref() == Some(topic)
-                && matches!(it.feeds[0].derivation, Some(Derivation::Merged))
+    // The derived member that the view has in place of a topic's own, if any.
+    let stand_in = |topic: &'a Member| {
+        let suits = |it: &&Member| match it.feeds[0].derivation {
+            Some(Derivation::Merged { start }) => start.is_some() == is_training,
+            _ => is_training,
         };
-        let member = derived.iter().find(is_merged).unwrap_or(candidate.member);
+        derived.iter().filter(|it| it.stands_for.as_ref() == Some(&topic.name)).find(suits)
+    };
+    let is_joints = |it: &&Member| matches!(it.feeds[0].derivation, Some(Derivation::Joints(_)));
+    let left = stand_in(base).filter(is_joints).unwrap_or(base);
+    let mut view = View::aligning(VIEW, &left.name, &[]);
+    let (mut columns, mut useful) = (prefixed("", left), training::columns("", left));
+    for candidate in candidates.iter().filter(|it| it.member.name != base.name) {
+        if is_training && candidate.member.streams().all(|it| it.is_raw()) {
+            continue;
+        }
+        let (topic, stand_in) = (&candidate.member.name, stand_in(candidate.member));
+        let member = stand_in.unwrap_or(candidate.member);
         let name = names.claim(&format!("{}_to_{topic}", base.name));
-        let relationship = Relationship::between(&name, &base.name, &member.name);
-        let mut relationship = candidate.relationship(relationship, clock, is_tum)?;
+        let relationship = Relationship::between(&name, &left.name, &member.name);
+        let mut relationship = if is_training {
+            let is_standing = candidate.is_standing || stand_in.is_some_and(|it| !is_joints(&it));
+            training::relationship(relationship, candidate, is_standing)?
+        } else {
+            candidate.relationship(relationship, clock, is_tum)?
+        };
         // The field `data_x` of `imu` would be called like the field `x` of `imu_data`.
         let mut prefix = format!("{topic}_");
         while !columns.is_disjoint(&prefixed(&prefix, member)) {
@@ -205,9 +228,13 @@ pub(super) fn add(
             relationship = relationship.with("prefix", prefix.as_str())?;
         }
         columns.extend(prefixed(&prefix, member));
+        useful.extend(training::columns(&prefix, member));
         edit = edit.add_relationship(relationship);
         view.include.push(member.name.clone());
         view.relationships.push(name);
+    }
+    if is_training {
+        view = view.with("columns", useful)?.with("description", training::DESCRIPTION)?;
     }
     Ok(edit.add_view(view))
 }
@@ -217,7 +244,7 @@ fn prefixed(prefix: &str, member: &Member) -> HashSet<String> {
 }
 
 /// A length in nanoseconds, rounded up to two digits.
-fn round_up(nanos: f64) -> String {
+pub(super) fn round_up(nanos: f64) -> String {
     let nanos = nanos.clamp(1.0, 1e18).ceil() as u64;
     let step = 10u64.pow(nanos.ilog10().saturating_sub(1));
     format!("{}ns", nanos.next_multiple_of(step))

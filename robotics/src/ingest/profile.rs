@@ -28,6 +28,8 @@ pub(super) struct Profile {
     /// The child frames in transforms, unless it is of another type or they are too many.
     pub frames: Option<HashSet<String>>,
     pub has_packets: bool,
+    /// For each field, whether any message has a value in it. An empty list is none.
+    filled: Vec<bool>,
     is_over_limit: bool,
 }
 
@@ -37,11 +39,16 @@ impl Profile {
             joints: joints::is_joint_state(type_name(channel), fields).then(BTreeSet::new),
             frames: edges::is_tf(type_name(channel), fields).then(HashSet::new),
             has_packets: PACKET_TYPES.iter().any(|it| channel.schema.name.contains(it)),
+            filled: vec![false; fields.len()],
             ..Self::default()
         }
     }
 
     pub fn add(&mut self, batch: &Batch, fields: &Fields) {
+        for (filled, column) in self.filled.iter_mut().zip(&batch.columns) {
+            let has_items = column.as_list_opt::<i32>().is_none_or(|it| !it.values().is_empty());
+            *filled |= has_items && column.null_count() < column.len();
+        }
         let names = batch.column(fields, "name").and_then(|it| it.as_list_opt::<i32>());
         if let (Some(joints), Some(names)) = (&mut self.joints, names) {
             for names in names.iter().flatten() {
@@ -72,6 +79,10 @@ impl Profile {
         let joints = self.joints.take_if(|it| is_over(it.len(), it.iter().map(String::len).sum()));
         let frames = self.frames.take_if(|it| is_over(it.len(), it.iter().map(String::len).sum()));
         self.is_over_limit |= joints.is_some() || frames.is_some();
+    }
+
+    pub fn has_values(&self, fields: &Fields, name: &str) -> bool {
+        fields.find(name).is_some_and(|(at, _)| self.filled[at])
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {

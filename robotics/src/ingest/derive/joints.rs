@@ -48,7 +48,7 @@ fn has_joints(fields: &Fields) -> bool {
 }
 
 fn is_kept(name: &str) -> bool {
-    ["header", "stamp", "timestamp", NAME].contains(&name) || QUANTITIES.contains(&name)
+    name == NAME || super::STAMPS.contains(&name) || QUANTITIES.contains(&name)
 }
 
 /// The stamp and the lists. Other fields might follow the message's own order, and are left out.
