@@ -10,11 +10,18 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import csv_import, ingest, jobs, materialize, object_store, report
+from . import csv_import, ingest, jobs, materialize, object_store, report, transform
 from .runs import BenchmarkError, expected_answer, run_workload
 from .workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, materialize.NAME, csv_import.NAME, *ingest.LOGS, *object_store.READS]
+NAMES = [
+    *WORKLOADS,
+    materialize.NAME,
+    transform.NAME,
+    csv_import.NAME,
+    *ingest.LOGS,
+    *object_store.READS,
+]
 
 
 def default_folder() -> Path:
@@ -76,6 +83,8 @@ def main() -> int:
         others[materialize.NAME] = lambda: materialize.table(arguments.runs, folder)
     if csv_import.NAME in names:
         others[csv_import.NAME] = lambda: csv_import.table(arguments.runs, folder)
+    if transform.NAME in names:
+        others[transform.NAME] = lambda: transform.table(arguments.runs, folder)
     if logs := [ingest.LOGS[name] for name in names if name in ingest.LOGS]:
         others["ingest"] = lambda: ingest.table(logs, arguments.runs, folder)
     if reads := [object_store.READS[name] for name in names if name in object_store.READS]:

@@ -130,6 +130,13 @@ class WindowOptions(_Window, _Sides, ViewOptions, total=False):
     relationship: str | None
 
 
+class TransformOptions(_Sides, ViewOptions, total=False):
+    # The member or view that has the edges.
+    source: str | None
+    tolerance: Length | None
+    output: Literal["left_outer", "inner"] | None
+
+
 class ReportOptions(_Join, total=False):
     filter: str | None
 

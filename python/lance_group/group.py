@@ -18,6 +18,7 @@ from ._options import (
     MaterializeOptions,
     ReportOptions,
     ResampleOptions,
+    TransformOptions,
     VacuumOptions,
     ViewOptions,
     WindowOptions,
@@ -220,6 +221,20 @@ class Group(Changes):
     ) -> Rows:
         """Each left row with `aggregates` of the right rows from `before` it to `after` it."""
         return self._rows("window", left=left, right=right, **options)
+
+    @keywords
+    def transform(
+        self,
+        base: str,
+        *,
+        target_frame: str,
+        source_frame: str,
+        **options: Unpack[TransformOptions],
+    ) -> Rows:
+        """Each row of `base` with the pose of `source_frame` in `target_frame` at its time."""
+        return self._rows(
+            "transform", base=base, target_frame=target_frame, source_frame=source_frame, **options
+        )
 
     @keywords
     def report(self, relationship: str, **options: Unpack[ReportOptions]) -> Report:

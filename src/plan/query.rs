@@ -5,8 +5,9 @@ use futures::future::BoxFuture;
 use super::route::Route;
 use super::tree::{Call, Planner};
 use super::{OwnRows, Plan};
-use crate::base::options::{JoinOptions, ResampleOptions, Value, WindowOptions};
+use crate::base::options::{JoinOptions, ResampleOptions, TransformOptions, Value, WindowOptions};
 use crate::exec::Relation;
+use crate::model::entry::JoinEntry;
 use crate::{LanceGroup, Result, View};
 
 /// An as-of join of two members or views.
@@ -168,6 +169,23 @@ impl LanceGroup {
     /// Each left row, with aggregates of the right rows in a window around its time.
     pub fn window(&self, request: JoinRequest, options: WindowOptions) -> Query {
         self.query(Source::Window(Box::new((request, options))))
+    }
+
+    /// Each row of `base` with `translation` and `rotation`: the pose of one frame in another at its
+    /// time, by the transforms in `edges`. `options` are those in [`TransformOptions::JOIN_NAMES`].
+    pub fn transform(
+        &self,
+        base: &str,
+        edges: &str,
+        transform: TransformOptions,
+        mut options: JoinOptions,
+    ) -> Query {
+        options.prefix.get_or_insert_default();
+        let kind = Some(TransformOptions::TYPE.into());
+        let mut view = View::aligning("transform", base, &[edges]);
+        view.joins
+            .insert(edges.into(), JoinEntry { kind, options, transform, ..Default::default() });
+        self.query(Source::Aligned(Box::new(view)))
     }
 
     /// Starts an alignment of members by the group's relationships.

@@ -186,6 +186,7 @@ impl<'a> Planner<'a> {
                 columns: link.columns.as_deref(),
                 has_conventional_unit: *foreign,
                 via: link.via,
+                frames: link.frames.as_ref(),
             };
             let join = Join::bind(earlier.map_or(base, Join::right), &right, &definition)?;
             for name in join.columns().iter().map(|column| column.name()) {

@@ -53,6 +53,9 @@ pub enum Error {
          a column to 'by', or use a temporal_asof relationship"
     )]
     DuplicateKey { key: String },
+    /// A frame that does not exist, or two that no edges connect.
+    #[error("{0}")]
+    Frames(String),
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
 }

@@ -250,7 +250,7 @@ fn floats(
 }
 
 #[inline]
-fn between((a, b): (f64, f64), weight: f64) -> f64 {
+pub(crate) fn between((a, b): (f64, f64), weight: f64) -> f64 {
     match b - a {
         _ if weight == 0.0 => a,
         rise if rise.is_finite() => a + rise * weight,
@@ -301,7 +301,7 @@ pub fn turns(label: &str, parts: &[ArrayRef], weights: &[f64]) -> Result<Turns> 
     Ok(weights.iter().enumerate().map(turn).collect())
 }
 
-fn slerp(a: [f64; 4], b: [f64; 4], weight: f64) -> Option<[f64; 2]> {
+pub(crate) fn slerp(a: [f64; 4], b: [f64; 4], weight: f64) -> Option<[f64; 2]> {
     let dot = |a: [f64; 4], b: [f64; 4]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let length = |a| dot(a, a).sqrt();
     if length(a) == 0.0 || length(b) == 0.0 {

@@ -26,6 +26,7 @@ mod rule;
 pub mod steps;
 pub mod summary;
 pub mod time;
+pub mod transform;
 mod vector;
 pub mod window;
 

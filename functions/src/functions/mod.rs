@@ -35,6 +35,7 @@ mod spec;
 mod stream;
 mod tag;
 mod transaction;
+mod transform;
 mod untag;
 mod vacuum;
 mod verify;
@@ -70,6 +71,7 @@ pub static ALL: &[&Function] = &[
     &asof_join::FUNCTION,
     &resample::FUNCTION,
     &window::FUNCTION,
+    &transform::FUNCTION,
     &explain::FUNCTION,
     &report::FUNCTION,
     &create::FUNCTION,

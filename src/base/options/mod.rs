@@ -6,6 +6,7 @@ mod declare;
 mod join;
 mod pairs;
 mod resample;
+mod transform;
 mod value;
 mod window;
 
@@ -13,6 +14,7 @@ pub use join::{Interpolate, JoinOptions, Output};
 pub use lance_temporal::time::{Moment, Offset, Rate};
 pub use lance_temporal::window::Closed;
 pub use resample::{ResampleMethod, ResampleOptions};
+pub use transform::TransformOptions;
 pub use value::Value;
 pub(crate) use window::Function;
 pub use window::{Aggregate, WindowOptions};

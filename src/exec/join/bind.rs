@@ -7,6 +7,7 @@ use super::asof::{AsOf, Taken};
 use super::interpolate::Interpolate;
 use super::lookup::Lookup;
 use super::pair::Pair;
+use super::transform::Transform;
 use super::window::Window;
 use super::{Join, Matcher, Side, Temporal};
 use crate::base::options::{self, JoinOptions, Value, WindowOptions};
@@ -35,6 +36,8 @@ pub(crate) struct Definition<'a> {
     pub has_conventional_unit: bool,
     /// The earlier join whose matches are its left rows.
     pub via: Option<usize>,
+    /// The target frame and the source frame, if it is a transform.
+    pub frames: Option<&'a [String; 2]>,
 }
 
 impl Join {
@@ -51,6 +54,10 @@ impl Join {
                 problem,
                 "name one right column for each left one",
             ));
+        }
+        if let Some(frames) = definition.frames {
+            let transform = Transform::bind((left, right), definition, frames)?;
+            return Ok(Self::new(Box::new(transform), definition));
         }
         let (left_keys, right_keys) = (left.inputs(left_names)?, right.inputs(right_names)?);
         for (a, b) in left_keys.iter().zip(&right_keys) {
@@ -96,6 +103,7 @@ impl Join {
             columns: None,
             has_conventional_unit: false,
             via: None,
+            frames: None,
         };
         for key in &ticks.keys {
             keys::check_comparable((&key.label, &key.data_type), (&key.label, &key.data_type))?;
@@ -121,7 +129,7 @@ impl Join {
 }
 
 impl Temporal {
-    fn bind(
+    pub(super) fn bind(
         left: &Relation,
         left_events: EventInputs,
         right: &Relation,

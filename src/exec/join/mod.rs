@@ -11,6 +11,7 @@ mod pair;
 mod side;
 mod spool;
 mod temporal;
+mod transform;
 mod window;
 
 use std::sync::Arc;

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::{optional, present};
-use crate::base::options::{JoinOptions, Value, WindowOptions};
+use crate::base::options::{JoinOptions, TransformOptions, Value, WindowOptions};
 use crate::{Error, Relationship, Result, ResultExt, View};
 
 const OWN_OPTIONS: &[&str] = &["source", "relationship", "type", "filter", "columns"];
-const TYPES: &[&str] =
-    &[Relationship::TEMPORAL_ASOF, Relationship::FOREIGN_KEY, View::TEMPORAL_WINDOW];
+const TYPES: &[&str] = &[
+    Relationship::TEMPORAL_ASOF,
+    Relationship::FOREIGN_KEY,
+    View::TEMPORAL_WINDOW,
+    TransformOptions::TYPE,
+];
 
 /// The entry of one included name in a view's `joins`. It overrides the view's options.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +24,7 @@ pub(crate) struct JoinEntry {
     /// Its `filter` is their `right_filter`.
     pub options: JoinOptions,
     pub window: WindowOptions,
+    pub transform: TransformOptions,
     pub columns: Option<Vec<String>>,
 }
 
@@ -31,6 +36,9 @@ impl JoinEntry {
             let set =
                 pairs(options, name)?.iter().try_for_each(|(key, value)| entry.set(key, value));
             set.context(|| format!("in join '{name}'"))?;
+            if entry.is_transform() && !name.ends_with(TransformOptions::EDGES) {
+                entry.source.get_or_insert_with(|| TransformOptions::EDGES.into());
+            }
             Ok((name.clone(), entry))
         };
         pairs(value, "joins")?.iter().map(read).collect()
@@ -47,6 +55,12 @@ impl JoinEntry {
             || self.kind.as_deref() == Some(View::TEMPORAL_WINDOW)
     }
 
+    /// Whether it gives the pose of one frame in another.
+    pub fn is_transform(&self) -> bool {
+        self.transform != TransformOptions::default()
+            || self.kind.as_deref() == Some(TransformOptions::TYPE)
+    }
+
     fn set(&mut self, name: &str, value: &Value) -> Result<()> {
         let text = || optional(name, value, Value::text);
         match name {
@@ -60,8 +74,15 @@ impl JoinEntry {
             "columns" => self.columns = optional(name, value, Value::texts)?,
             _ if JoinOptions::NAMES.contains(&name) => self.options.set(name, value)?,
             _ if WindowOptions::NAMES.contains(&name) => self.window.set(name, value)?,
+            _ if TransformOptions::NAMES.contains(&name) => self.transform.set(name, value)?,
             _ => {
-                let names = [OWN_OPTIONS, JoinOptions::NAMES, WindowOptions::NAMES].concat();
+                let names = [
+                    OWN_OPTIONS,
+                    JoinOptions::NAMES,
+                    WindowOptions::NAMES,
+                    TransformOptions::NAMES,
+                ]
+                .concat();
                 return Err(Error::not_found("option", name, "a join", names));
             }
         }
@@ -75,6 +96,7 @@ impl JoinEntry {
             ("type", self.kind.clone().map(Value::from)),
         ]);
         all.extend(self.options.values().into_iter().chain(self.window.values()));
+        all.extend(self.transform.values());
         all.extend(present([("columns", self.columns.clone().map(Value::from))]));
         let key = |name| if name == "right_filter" { "filter" } else { name };
         Value::Map(all.into_iter().map(|(name, value)| (key(name).to_string(), value)).collect())

@@ -13,6 +13,8 @@ pub(crate) struct Link {
     pub window: Option<WindowOptions>,
     /// What it gives of the right's columns, unless that is all but the keys.
     pub columns: Option<Vec<String>>,
+    /// The target frame and the source frame, if it is a transform.
+    pub frames: Option<[String; 2]>,
 }
 
 impl Link {
@@ -30,7 +32,14 @@ impl Link {
         stored.check_usable()?;
         let mut relationship = stored.clone();
         relationship.options = stored.options.overridden_by(overrides);
-        Ok(Self { name: name.to_string(), via, relationship, window: None, columns: None })
+        Ok(Self {
+            name: name.to_string(),
+            via,
+            relationship,
+            window: None,
+            columns: None,
+            frames: None,
+        })
     }
 
     /// What the names of its columns start with.

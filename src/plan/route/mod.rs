@@ -2,6 +2,7 @@
 
 mod link;
 mod nesting;
+mod transform;
 
 pub(crate) use link::Link;
 
@@ -190,6 +191,10 @@ impl Route {
         let named = entry.relationship.as_deref().map(|it| group.relationship(it)).transpose()?;
         let source = entry.source.as_deref().or(named.map(|it| it.right.as_str())).unwrap_or(name);
         group.source(source)?;
+        if entry.is_transform() {
+            let link = Link::transform(name, (&self.base, source), &view.options, entry);
+            return link.context(|| format!("in join '{name}'"));
+        }
         let kind = entry.kind.as_deref().map(|kind| match kind {
             View::TEMPORAL_WINDOW => Relationship::TEMPORAL_ASOF,
             other => other,
