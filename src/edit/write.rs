@@ -20,7 +20,7 @@ use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::base::options::Value;
 use crate::catalog::pin::Fingerprint;
 use crate::store::pending::{Labels, Pending};
-use crate::store::storage::{Storage, check_written};
+use crate::store::storage::Storage;
 use crate::store::write::{Onto, Source, Staged, stage};
 use crate::{Error, Member, Plan, Result, ResultExt};
 
@@ -200,9 +200,11 @@ impl MemberWrite {
         }
         let (_, staged) =
             self.staged.as_ref().filter(|it| it.0 == location).ok_or_else(replaced)?;
-        if is_repeated {
-            // If an earlier attempt published the files, a cleanup may have taken them since.
-            check_written(&staged.store, &staged.folder, &staged.fragments).await?;
+        // If an earlier attempt published the files, a cleanup may have taken them since.
+        for file in staged.files.iter().filter(|_| is_repeated).collect::<Vec<_>>() {
+            if !staged.store.exists(file).await? {
+                return Err(Error::conflict("the new rows", "were cleaned up before their commit"));
+            }
         }
         let (fragments, schema) = (staged.fragments.clone(), staged.schema.clone());
         Ok(match base {

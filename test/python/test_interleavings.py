@@ -21,9 +21,6 @@ import lance_group
 pytestmark = needs_preload
 
 OPTIONS = {"lance_group_patience": "0s", "lance_group_fsync": "false"}
-# Writers without turns can make each other start over for ever. So once one of them has taken
-# this many steps, which is more than a whole attempt, they finish one after the other.
-HORIZON = 14
 INSEPARABLE = "another tool has changed the dataset on top of it"
 
 
@@ -104,9 +101,18 @@ def finish(actors):
 
 
 def ready(actors):
-    """The actors that may take the next step."""
+    """The actors that may take the next step.
+
+    Writers without turns can make each other start over for ever. So once one has taken the steps
+    of a whole attempt, and a few more if there are only two, they finish one after the other.
+    """
+
+    def is_within_reach(actor):
+        attempt = 6 + 5 * max(1, len(getattr(actor, "adds", ())))
+        return actor.steps < attempt + (3 if len(actors) == 2 else 0)
+
     waiting = [at for at, actor in enumerate(actors) if actor.next]
-    return waiting if all(actors[at].steps < HORIZON for at in waiting) else []
+    return waiting if all(is_within_reach(actors[at]) for at in waiting) else []
 
 
 def every_order(actors, start):
@@ -160,7 +166,9 @@ def judge(folder, actors):
     owned = [action for actor in actors if isinstance(actor, Owner) for action in actor.actions]
     for writer in writers:
         error = writer.answer.get("error")
-        assert not error or writer.dies_at is not None or (owned and INSEPARABLE in error), error
+        if error and writer.dies_at is None:
+            # A cleanup of everything can take the files of a write that is about to be committed.
+            assert "clean" in owned and "cleaned up" in error, error
 
     group = lance_group.open_group(folder, storage_options=OPTIONS)
     try:
@@ -198,7 +206,8 @@ SCENARIOS = {
             repin(),
             Owner(["append", "compact"]),
         ]
-        for step in (range(16) if SOAK else [8, 10])
+        # Before each of its commits and tags, and after the last.
+        for step in ([7, 8, 9, 10, 14, 15] if SOAK else [8, 14])
     },
 }
 

@@ -108,18 +108,25 @@ impl Hold {
             }
             create_tag(dataset, &self.tag, self.branch.as_deref(), self.version).boxed().await
         };
+        let cleaned_up = || {
+            let object = format!("version {} of '{}'", self.version, self.dataset);
+            Error::conflict(object, "was cleaned up just now")
+        };
+        let is_there = async || {
+            let (store, _) = storage.store(&self.dataset).await?;
+            Result::<_>::Ok(store.exists(&dataset.manifest_location().path).await?)
+        };
         match write.await {
             Ok(true) => {}
             Ok(false) => return Ok(Protection::Existing),
             Err(error) if is_read_only(&error) => return Ok(Protection::Impossible),
-            Err(error) => return Err(error),
+            Err(error) if is_there().await.unwrap_or(true) => return Err(error),
+            Err(_) => return Err(cleaned_up()),
         }
         // A cleanup that was already running did not see the tag.
-        let (store, _) = storage.store(&self.dataset).await?;
-        if !store.exists(&dataset.manifest_location().path).await? {
+        if !is_there().await? {
             self.release(storage).await?;
-            let object = format!("version {} of '{}'", self.version, self.dataset);
-            return Err(Error::conflict(object, "was cleaned up just now"));
+            return Err(cleaned_up());
         }
         Ok(Protection::Created)
     }
