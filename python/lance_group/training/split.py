@@ -79,7 +79,8 @@ class Part(Rows):
     def __init__(self, parent: Rows, rule: _Rule, side: int, ranges: Array) -> None:
         self._parent, self._rule, self._side, self._ranges = parent, rule, side, ranges
         self._session, self._arguments = parent._session, parent._arguments
-        self._schema = parent.schema
+        # It is no plain call of a function, so nothing may bind its arguments without the rule.
+        self._function, self._schema = "split", parent.schema
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Part, (self._parent, self._rule, self._side, self._ranges)
