@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import operators
+from . import operators, spans
 from .measure import Job
 from .tables import Table, key_name
 from .workloads import Slice, Workload
@@ -51,9 +51,12 @@ def build_group(workload: Workload, folder: Path) -> Job:
         uri = _text(table.path(folder, "lance"))
         setup.append(f"CALL lance_group_add_member({group}, '{table.name}', {uri})")
     tolerance = f", tolerance => '{workload.tolerance}ns'" if workload.tolerance else ""
+    later = f", {workload.later} => 'later'" if workload.later else ""
+    if workload.later == "right_end":
+        later += ", right_start => 'timestamp', type => 'temporal_interval'"
     relationships = [
         f"CALL lance_group_add_relationship({group}, 'to_{right.name}', left => '{left}', "
-        f"right => '{right.name}', by => ['key']{tolerance})"
+        f"right => '{right.name}', by => ['key']{tolerance}{later})"
         for right in workload.rights
     ]
     if relationships:
@@ -113,11 +116,12 @@ def duckdb(workload: Workload, folder: Path, keys: range | None = None) -> list[
         within = f" FILTER ({lag} <= {workload.tolerance})" if workload.tolerance else ""
         totals += [total + within for total in [f"count({r}.v0)", *_sums(workload, right, f"{r}.")]]
     setup = [f"SET temp_directory = {_text(folder / 'spill')}"]
-    if workload.window or workload.every:
+    if workload.window or workload.every or workload.later:
         paths = (
             _text(table.path(folder, "parquet")) for table in (workload.left, *workload.rights)
         )
-        return [{"kind": "sql", "setup": setup, "query": operators.duckdb(workload, *paths)}]
+        query = (spans.duckdb if workload.later else operators.duckdb)(workload, *paths)
+        return [{"kind": "sql", "setup": setup, "query": query}]
     if not workload.peers:
         # This run only supplies the answer, so it may spill rather than fill the machine.
         setup.append("SET memory_limit = '8GB'")
@@ -138,6 +142,7 @@ def polars(workload: Workload, folder: Path) -> list[Job]:
         "tolerance": workload.tolerance,
         "window": workload.window,
         "every": workload.every,
+        "intervals": workload.later == "right_end",
         "only": asdict(workload.only) if workload.only else None,
     }
     return [

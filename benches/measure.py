@@ -96,6 +96,28 @@ def polars_query(job: Job) -> Query:
         ]
         return [(last.cast(pl.Int64) - first + 1).sum(), *sums]
 
+    def intervals() -> list[Any]:
+        """The spans are cut into disjoint pieces, as in `spans.py`, and those are joined."""
+        time, end, second = pl.col("timestamp"), pl.col("later"), 10**9
+        left = scan(job["left"], margin=0).with_columns(time.cast(pl.Int64))
+        right = scan(job["rights"][0], margin=0).cast({"timestamp": pl.Int64, "later": pl.Int64})
+        cuts = pl.concat([right.select("key", cut=time), right.select("key", cut=end)]).unique()
+        seconds = right.with_columns(n=pl.int_ranges(time // second, end // second + 1))
+        cut = pl.col("cut")
+        held = cuts.with_columns(n=cut // second).join(seconds.explode("n"), on=["key", "n"])
+        held = held.filter(time <= cut, cut < end).group_by("key", "cut")
+        last = held.agg(pl.col(r"^v\d+$").get(time.arg_max()).name.prefix("r_"))
+        pieces = cuts.join(last, on=["key", "cut"], how="left").rename({"cut": "timestamp"})
+        totals = [
+            pl.col("v0").cast(pl.Float64).sum(),
+            pl.col("r_v0").count().alias("matches"),
+            pl.col(r"^r_v\d+$").cast(pl.Float64).sum(),
+        ]
+        rows = joined(left, pieces.sort("key", "timestamp")).select(totals)
+        return list(rows.collect(engine=job["engine"]).row(0))
+
+    if job["intervals"]:
+        return intervals
     return resample if job["every"] else window if job["window"] else query
 
 

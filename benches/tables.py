@@ -45,6 +45,8 @@ class Table:
     payload_bytes: int = 0
     # Whether `payload` is a Lance blob column, or plain binary.
     blob: bool = False
+    # For a column `later`: in what share of the rows it follows `timestamp`, and by at most what.
+    later: tuple[float, int] | None = None
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows, the same on every call."""
@@ -53,6 +55,10 @@ class Table:
             columns = {"key": keys, "timestamp": pa.array(times, pa.timestamp("ns"))}
             for value in range(self.values):
                 columns[f"v{value}"] = pa.array(random.random(len(times), dtype=np.float32))
+            if self.later:
+                share, delay = self.later
+                delays = random.integers(1, delay, len(times)) * (random.random(len(times)) < share)
+                columns["later"] = pa.array(times + delays, pa.timestamp("ns"))
             batch = pa.record_batch(columns)
             if self.payload_bytes:
                 metadata = {"lance-encoding:blob": "true"} if self.blob else None

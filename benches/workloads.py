@@ -56,6 +56,8 @@ class Workload:
     every: int | None = None
     # Whether `left` is given to the query as a Parquet file, in place of the member.
     own_rows: bool = False
+    # The option that names the right's column `later`, in a known-at or an interval join.
+    later: Literal["known_at", "right_end"] | None = None
     # DuckDB settings for our engine.
     settings: tuple[str, ...] = ()
     # Whether the other engines are timed too. Our answer is checked either way.
@@ -113,15 +115,42 @@ _BLOBS = Workload(
     peers=False,
 )
 
+_TICKS = Workload(
+    "ticks",
+    "5M x 20M, 1,000 interleaved keys",
+    Table("trades", tables.interleaved(5_000_000, 1_000, 4 * MILLISECOND), values=1),
+    (Table("quotes", tables.interleaved(20_000_000, 1_000, MILLISECOND), values=2),),
+    tolerance=2 * SECOND,
+    targets=_faster(3, megabytes=500),
+)
+
+
+def _known_at(plain: Workload, delay: int) -> Workload:
+    (right,) = plain.rights
+    return replace(
+        plain,
+        name=f"{plain.name}-known-at",
+        shape=f"{plain.name}, with 5% of the right rows up to {delay // MILLISECOND:,} ms late",
+        rights=(replace(right, name=f"late_{right.name}", later=(0.05, delay)),),
+        later="known_at",
+        targets=(Target("seconds", 2, plain.name), Target("peak_bytes", 500 * MB)),
+        peers=False,
+    )
+
+
 _ALL = [
     _ROBOT,
+    _TICKS,
+    _known_at(_ROBOT, 100 * MILLISECOND),
+    _known_at(_TICKS, 10 * SECOND),
     Workload(
-        "ticks",
-        "5M x 20M, 1,000 interleaved keys",
-        Table("trades", tables.interleaved(5_000_000, 1_000, 4 * MILLISECOND), values=1),
-        (Table("quotes", tables.interleaved(20_000_000, 1_000, MILLISECOND), values=2),),
-        tolerance=2 * SECOND,
-        targets=_faster(3, megabytes=500),
+        "intervals",
+        "3M x 100,000 overlapping spans of up to 3 s",
+        _CAMERA,
+        (Table("segments", tables.recordings(100, hertz=1), values=2, later=(1, 3 * SECOND)),),
+        tolerance=None,
+        later="right_end",
+        targets=_faster(1, megabytes=500),
     ),
     Workload(
         "shuffled",

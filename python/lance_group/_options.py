@@ -64,12 +64,17 @@ class _Sides(_Shared, total=False):
     right_offset: Length | None
     right_filter: str | None
     prefix: str | None
+    known_at: str | None
+    left_known_at: str | None
+    tie_by: str | None
+    closed: Literal["both", "left", "right", "none"] | None
 
 
 class _Closest(TypedDict, total=False):
     tolerance: Length | None
     tie_break: Literal["latest", "earliest"] | None
     quaternions: Texts | None
+    skip_nulls: bool | None
 
 
 class _Join(_Sides, _Closest, total=False):
@@ -80,6 +85,9 @@ class _Join(_Sides, _Closest, total=False):
     one_to_one: bool | None
     offsets: Sequence[Length] | None
     steps: Sequence[int] | None
+    right_start: str | None
+    right_end: str | None
+    matches: Literal["one", "list"] | None
 
 
 class _Grid(_Shared, _Closest, total=False):
@@ -95,7 +103,6 @@ class _Grid(_Shared, _Closest, total=False):
 class _Window(TypedDict, total=False):
     before: Length | None
     after: Length | None
-    closed: Literal["both", "left", "right", "none"] | None
     aggregates: Texts | None
 
 

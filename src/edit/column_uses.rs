@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use crate::base::options::{JoinOptions, Value, WindowOptions};
 use crate::exec::expr::{column_paths, quoted, rename_columns, select_item};
 use crate::model::entry::Entry;
-use crate::plan::route::{Link, Route};
+use crate::plan::route::{Link, Route, meant_for};
 use crate::{LanceGroup, Relationship, View};
 
 /// A member's column or nested field.
@@ -61,7 +61,7 @@ impl Names<'_> {
                     && is_sound(&Route::of(&it.left))
                     && is_sound(&Route::of(&it.right)) =>
             {
-                let has_times = it.kind == Relationship::TEMPORAL_ASOF;
+                let has_times = it.is_temporal();
                 self.in_options(&mut it.options, &it.left, &[&it.right], has_times);
             }
             Entry::View(view) if view.is_understood() => {
@@ -102,12 +102,13 @@ impl Names<'_> {
     fn in_join(&self, view: &mut View, link: &Link) {
         let Relationship { name, kind, left, right, options, .. } = &link.relationship;
         let mut entry = view.joins.get(&link.name).cloned().unwrap_or_default();
-        let (unchanged, mut before) = (entry.clone(), view.options.overridden_by(&entry.options));
+        let (unchanged, mut before) =
+            (entry.clone(), meant_for(kind, &view.options).overridden_by(&entry.options));
         if before.by.is_some() {
             before.right_by = Some(options.right_keys().to_vec());
         }
         let mut after = before.clone();
-        let has_times = name.is_empty() && kind == Relationship::TEMPORAL_ASOF;
+        let has_times = name.is_empty() && link.relationship.is_temporal();
         self.in_options(&mut after, left, &[right], has_times);
         if (after.left_keys(), after.right_keys()) != (before.left_keys(), before.right_keys()) {
             entry.options.by.clone_from(&after.by);
@@ -141,8 +142,20 @@ impl Names<'_> {
         if has_times || options.left_time.is_some() {
             options.left_time = left(options.left_time_column()).or(options.left_time.take());
         }
-        if has_times || options.right_time.is_some() {
+        if options.right_start.is_none() && (has_times || options.right_time.is_some()) {
             options.right_time = right(options.right_time_column()).or(options.right_time.take());
+        }
+        let follow = |column: &mut Option<String>, scope: Scope| {
+            *column = column.as_deref().and_then(scope).or(column.take());
+        };
+        follow(&mut options.left_known_at, &left);
+        for column in [
+            &mut options.known_at,
+            &mut options.tie_by,
+            &mut options.right_start,
+            &mut options.right_end,
+        ] {
+            follow(column, &right);
         }
         // A name with commas counts whole and in parts.
         for names in options.quaternions.iter_mut().flatten() {

@@ -19,7 +19,7 @@ use super::{plan_rows, sort};
 use crate::plan::route::Route;
 use crate::store::read::{Input, Reader, pieces};
 use crate::store::write::Onto;
-use crate::{Edit, Error, LanceGroup, Member, Relationship, Result, ResultExt};
+use crate::{Edit, Error, LanceGroup, Member, Result, ResultExt};
 
 /// As the only column of `order_by`, it stands for the keys and the time of a relationship.
 const AUTO: &str = "auto";
@@ -198,7 +198,7 @@ fn sides(group: &LanceGroup, member: &Member) -> Vec<(Option<String>, Vec<String
             .extend(links.into_iter().map(|it| (format!("view '{}'", view.name), it.relationship)));
     }
     let (mut rights, mut lefts) = (Vec::new(), Vec::new());
-    for (name, it) in joins.into_iter().filter(|(_, it)| it.kind == Relationship::TEMPORAL_ASOF) {
+    for (name, it) in joins.into_iter().filter(|(_, it)| it.is_temporal()) {
         let (options, name) = (&it.options, Some(name));
         let with_time = |keys: &[String], time: &str| [keys, &[time.to_string()]].concat();
         if it.right == member.name {

@@ -2,13 +2,15 @@
 
 use futures::FutureExt;
 
+use crate::base::options::Matches;
 use crate::plan::route::Route;
 use crate::plan::tree::{Call, Planner};
 use crate::{Error, LanceGroup, Plan, Relationship, Result, View};
 
 /// Fails if `it` is a foreign key whose right side has a key twice.
 pub(super) async fn check_foreign_key(group: &LanceGroup, it: &Relationship) -> Result<()> {
-    if it.kind != Relationship::FOREIGN_KEY || !it.is_understood() {
+    let may_repeat = it.options.matches == Some(Matches::List);
+    if it.kind != Relationship::FOREIGN_KEY || may_repeat || !it.is_understood() {
         return Ok(());
     }
     // Joined to itself, the right side is all that is opened.

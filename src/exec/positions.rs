@@ -165,6 +165,13 @@ pub(crate) fn intersect(wanted: &[Range<u64>], known: &[Range<u64>]) -> Vec<Rang
     kept
 }
 
+/// The positions below `extent` that the ordered, disjoint `ranges` lack.
+pub(crate) fn complement(ranges: &[Range<u64>], extent: u64) -> Vec<Range<u64>> {
+    let starts = std::iter::once(0).chain(ranges.iter().map(|range| range.end));
+    let ends = ranges.iter().map(|range| range.start).chain([extent]);
+    starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect()
+}
+
 /// `ranges` in blocks of `block_rows` rows.
 pub(crate) fn cut(ranges: &[Range<u64>], block_rows: u64) -> Vec<Vec<Range<u64>>> {
     let (mut blocks, mut room) = (Vec::<Vec<Range<u64>>>::new(), 0);

@@ -32,7 +32,8 @@ const MAX_SORT_BYTES: u64 = 256 << 20;
 /// Sets the right's columns apart from any that the left can have.
 const PREFIX: &str = "\0";
 /// The options that shape a join's output, and leave alone which rows are a match.
-const SHAPING: &[&str] = &["output", "offsets", "steps", "interpolate", "quaternions"];
+const SHAPING: &[&str] =
+    &["output", "offsets", "steps", "interpolate", "quaternions", "skip_nulls"];
 
 /// How well the two sides of an as-of join line up, with one row per key. It is checked, but has
 /// read no rows yet.

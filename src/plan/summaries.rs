@@ -24,9 +24,7 @@ impl Route {
     pub(super) fn expect_summaries(&self, base: &Relation) {
         let links = self.links.iter().rev().filter(|link| link.via.is_none());
         let joins = links.map(|link| link.relationship.clone()).chain(self.resampling());
-        for Relationship { options, .. } in
-            joins.filter(|it| it.kind == Relationship::TEMPORAL_ASOF)
-        {
+        for Relationship { options, .. } in joins.filter(|it| it.is_temporal()) {
             note(base, options.left_time_column(), options.left_keys(), true);
         }
     }
@@ -39,10 +37,10 @@ pub(super) fn expect(group: &LanceGroup, table: &Relation) {
     }
     let is_side = |it: &Relationship| {
         let (name, options) = (table.name(), &it.options);
-        if it.kind == Relationship::TEMPORAL_ASOF && it.left == name {
+        if it.is_temporal() && it.left == name {
             note(table, options.left_time_column(), options.left_keys(), false);
         }
-        if it.kind == Relationship::TEMPORAL_ASOF && it.right == name {
+        if it.is_temporal() && it.right == name {
             note(table, options.right_time_column(), options.right_keys(), false);
         }
     };
@@ -66,7 +64,7 @@ fn has_own_joins(view: &&View) -> bool {
 pub(crate) async fn refresh(group: &LanceGroup, previous: &LanceGroup, repairs: bool) {
     let is_same =
         |name: &str| !repairs && previous.manifest().get(name) == group.manifest().get(name);
-    let stored = group.relationships().filter(|it| it.kind == Relationship::TEMPORAL_ASOF);
+    let stored = group.relationships().filter(|it| it.is_temporal());
     let stored = stored.map(|it| (&it.name, Route::relationship(it)));
     let own = group.views().filter(has_own_joins).map(|it| (&it.name, Route::view(group, it)));
     let is_changed = |name: &str, route: &Route| {
@@ -82,8 +80,11 @@ pub(crate) async fn refresh(group: &LanceGroup, previous: &LanceGroup, repairs: 
         let planner = Planner::checking(group).with_copies(true);
         let Ok(tree) = planner.plan(&route, Call::default()).boxed().await else { continue };
         let joins = tree.joins().filter_map(|join| join.temporal());
-        let sides = joins
-            .flat_map(|it| [(&it.left, &it.left_events), (&it.right.relation, &it.right.events)]);
+        let sides = joins.flat_map(|it| {
+            let arrivals = it.known.as_ref().and_then(|known| known.arrivals.as_ref());
+            let rights = std::iter::once(&it.right).chain(arrivals);
+            rights.map(|side| (&side.relation, &side.events)).chain([(&it.left, &it.left_events)])
+        });
         let sides: Vec<_> =
             sides.filter_map(|(side, events)| side.trace_to_table(&events.paths())).collect();
         for (table, paths) in sides {

@@ -173,7 +173,7 @@ impl<'a> Planner<'a> {
             let earlier = link.via.map(|at| &joins[at]);
             if let Some(earlier) = earlier.filter(|earlier| !earlier.has_one_match()) {
                 let problem = format!(
-                    "is joined to '{}', which has 'offsets', 'steps' or aggregates and so no single row",
+                    "is joined to '{}', which has 'offsets', 'steps', 'skip_nulls', lists or aggregates and so no single row",
                     earlier.name
                 );
                 return Err(Error::invalid(right.label(), problem, "join it to the base"));
@@ -182,6 +182,7 @@ impl<'a> Planner<'a> {
                 name: &link.name,
                 options,
                 is_lookup: kind == Relationship::FOREIGN_KEY,
+                is_interval: kind == Relationship::TEMPORAL_INTERVAL,
                 window: link.window.as_ref(),
                 columns: link.columns.as_deref(),
                 has_conventional_unit: *foreign,

@@ -12,12 +12,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, FixedSizeListArray, Float64Array, GenericListArray, OffsetSizeTrait,
-    StructArray, UInt32Array,
+    Array, ArrayRef, AsArray, Decimal128Array, FixedSizeListArray, Float64Array, GenericListArray,
+    OffsetSizeTrait, StructArray, UInt32Array,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float32Type, Float64Type};
 
 use crate::{Error, NO_ROW, Result};
 
@@ -38,7 +38,7 @@ pub type Turns = Vec<Option<[f64; 2]>>;
 pub enum Blend {
     /// Not at all: it is the matched row's.
     Keep,
-    /// Linearly, or as part of the quaternion with that number.
+    /// A float or a decimal: linearly, or as part of the quaternion with that number.
     Float(Option<usize>),
     Struct(Vec<Blend>),
     /// Item by item, where both lists have the same length.
@@ -77,7 +77,8 @@ impl Around {
 }
 
 impl Blend {
-    /// Floats are blended, in structs too, and so are lists of nothing but floats.
+    /// Floats and decimals with a fraction are blended, in structs too, and so are lists of nothing
+    /// else.
     pub fn of(data_type: &DataType) -> Self {
         use DataType::*;
         let blend = match data_type {
@@ -88,7 +89,7 @@ impl Blend {
                 let item = Some(Self::of(item.data_type())).filter(Self::is_whole);
                 item.map_or(Self::Keep, |item| Self::List(Box::new(item)))
             }
-            other if other.is_floating() => Self::Float(None),
+            other if other.is_floating() || fraction_digits(other).is_some() => Self::Float(None),
             _ => Self::Keep,
         };
         if blend.is_idle() { Self::Keep } else { blend }
@@ -148,6 +149,7 @@ impl Blend {
         };
         Ok(match (self, values.data_type()) {
             (Self::Keep, _) => take(values, &mix.matched, None)?,
+            (Self::Float(_), decimal) if !decimal.is_floating() => decimals(values, items, mix)?,
             (Self::Float(quaternion), _) => floats(values, items, mix, *quaternion)?,
             (Self::Struct(blends), _) => {
                 let (fields, columns, _) = values.as_struct().clone().into_parts();
@@ -247,6 +249,34 @@ fn floats(
         DataType::Float32 => Arc::new(blended.unary::<_, Float32Type>(|value| value as f32)),
         other => cast(&blended, other)?,
     })
+}
+
+/// The scale of a decimal type that has a fraction, and whose digits fit 128 bits.
+fn fraction_digits(data_type: &DataType) -> Option<i8> {
+    use DataType::*;
+    match *data_type {
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) => Some(scale),
+        Decimal256(..=38, scale) => Some(scale),
+        _ => None,
+    }
+    .filter(|&scale| scale > 0)
+}
+
+/// Only the way from the nearer value is rounded, so large values keep their last digits.
+fn decimals(values: &dyn Array, items: &[Option<Item>], mix: &Mix) -> Result<ArrayRef> {
+    let wide = DataType::Decimal128(38, fraction_digits(values.data_type()).unwrap_or(0));
+    let source = cast(values, &wide)?;
+    let source = source.as_primitive::<Decimal128Type>().values();
+    let linear = |it: Item| {
+        let (a, b) = (source[it.behind as usize], source[it.ahead as usize]);
+        let weight = mix.weights[it.row as usize];
+        let (from, to, share) = if weight <= 0.5 { (a, b, weight) } else { (b, a, 1.0 - weight) };
+        let way = (from.abs_diff(to) as f64 * share).round() as i128;
+        if from < to { from + way } else { from - way }
+    };
+    let blended = items.iter().map(|item| item.map_or(0, linear));
+    let blended = Decimal128Array::new(blended.collect(), validity(items)).with_data_type(wide);
+    Ok(cast(&blended, values.data_type())?)
 }
 
 #[inline]

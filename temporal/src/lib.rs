@@ -8,16 +8,18 @@
 //! 3. [`summary`] says which right rows a chunk can match at all, so the rest is never read.
 //! 4. [`gather`] turns the matched positions into block reads.
 //!
-//! [`offsets`], [`steps`], [`interpolate`], [`pairing`] and [`window`] build on the same indexed
-//! chunk.
+//! [`offsets`], [`steps`], [`interpolate`], [`pairing`], [`interval`] and [`window`] build on the
+//! same indexed chunk, and [`known`] limits them to the right rows that had arrived.
 
 pub mod asof;
 mod duration;
 mod error;
 pub mod gather;
 pub mod interpolate;
+pub mod interval;
 pub mod keys;
 mod keywords;
+pub mod known;
 pub mod lookup;
 pub mod offsets;
 pub mod pairing;

@@ -346,9 +346,10 @@ def test_bad_input_says_why(poses, function, arguments, options, message):
         poses.call(function, *arguments, **options)
 
 
-def test_each_example_of_the_manual_gives_its_table(con, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["operators.md", "feature-store.md"])
+def test_each_example_of_the_manual_gives_its_table(con, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).resolve().parents[2] / "docs/operators.md").read_text()
+    page = (Path(__file__).resolve().parents[2] / "docs" / name).read_text()
     examples = re.findall(r"```sql\n([^`]*)```\n\n((?:\|.*\n)*)", page)
     assert len(examples) == page.count("```sql") > 1
     for sql, table in examples:

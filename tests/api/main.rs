@@ -4,6 +4,7 @@ mod commits;
 mod edit;
 mod fixtures;
 mod join;
+mod known;
 mod materialize;
 mod operators;
 mod random;

@@ -23,7 +23,9 @@ pub static FUNCTION: Function = Function {
 };
 
 async fn bind(call: Call) -> Result<Table> {
-    let request = super::asof_join::request(&call)?;
+    let mut request = super::asof_join::request(&call)?;
+    // Here it is the window's.
+    request.options.closed = None;
     let options = call.options(Default::default(), WindowOptions::NAMES, WindowOptions::set)?;
     stream::of_one(&call, |group| group.window(request, options)).await
 }

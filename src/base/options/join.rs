@@ -2,8 +2,8 @@
 
 use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
 
-use super::Offset;
 use super::declare::{options, value_from_display};
+use super::{Closed, Matches, Offset};
 
 lance_temporal::keywords! {
     /// What happens to a left row that has no match.
@@ -73,6 +73,22 @@ options! {
     steps: Vec<i64> = parse_each,
     /// A SQL condition on the right's columns. Only the rows that meet it can match.
     right_filter: String = text,
+    /// The right's column that says when a row became known. Earlier left rows cannot use it.
+    known_at: String = text,
+    /// The left's column that `known_at` is compared with, where that is not its time.
+    left_known_at: String = text,
+    /// The right's column that orders rows of equal time, before their position does.
+    tie_by: String = text,
+    /// Whether each right column takes its own closest value that is not NULL.
+    skip_nulls: bool = boolean,
+    /// The right's column in which a span starts, in an interval join.
+    right_start: String = text,
+    /// The right's column in which a span ends. NULL leaves it open.
+    right_end: String = text,
+    /// Which ends of a span belong to it.
+    closed: Closed = parse,
+    /// Whether an interval join or a foreign key gives one right row, or lists of all.
+    matches: Matches = parse,
 }
 
 impl JoinOptions {
@@ -113,10 +129,10 @@ impl JoinOptions {
         self.left_time.as_deref().unwrap_or(DEFAULT_TIME_COLUMN)
     }
 
-    /// The right's time column.
+    /// The right's time column: in an interval join, that of its starts.
     pub fn right_time_column(&self) -> &str {
-        self.right_time.as_deref().unwrap_or(DEFAULT_TIME_COLUMN)
+        self.right_start.as_deref().or(self.right_time.as_deref()).unwrap_or(DEFAULT_TIME_COLUMN)
     }
 }
 
-value_from_display!(Direction, Interpolate, Offset, Output, TieBreak, Tolerance, Unit);
+value_from_display!(Direction, Interpolate, Matches, Offset, Output, TieBreak, Tolerance, Unit);

@@ -11,6 +11,7 @@ mod value;
 mod window;
 
 pub use join::{Interpolate, JoinOptions, Output};
+pub use lance_temporal::interval::Matches;
 pub use lance_temporal::time::{Moment, Offset, Rate};
 pub use lance_temporal::window::Closed;
 pub use resample::{ResampleMethod, ResampleOptions};

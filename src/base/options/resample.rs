@@ -49,6 +49,8 @@ options! {
     start: Moment = moment,
     /// No tick is later.
     stop: Moment = moment,
+    /// Whether each column takes its own closest value that is not NULL.
+    skip_nulls: bool = boolean,
 }
 
 impl ResampleOptions {
@@ -69,6 +71,7 @@ impl ResampleOptions {
             tie_break: self.tie_break,
             interpolate: (method == ResampleMethod::Linear).then_some(Interpolate::Linear),
             quaternions: self.quaternions.clone(),
+            skip_nulls: self.skip_nulls,
             prefix: Some(String::new()),
             ..JoinOptions::default()
         }

@@ -32,6 +32,9 @@ impl WindowOptions {
         "right_offset",
         "prefix",
         "right_filter",
+        "known_at",
+        "left_known_at",
+        "tie_by",
     ];
 }
 

@@ -73,6 +73,14 @@ impl Relation {
         filtered.await.context(|| format!("in the filter on {}", self.label()))
     }
 
+    /// The rows that have a value in `column`.
+    pub(super) fn without_nulls(&self, column: &ColumnPath) -> Self {
+        let has_value = Predicate::Not(Box::new(Predicate::IsNull(column.clone())));
+        let tests = vec![(Test::Predicate(has_value), vec![column.clone()])];
+        let detail = format!("{} IS NOT NULL", self.attribute(column).name());
+        self.under(Filter { candidates: None, selector: None, tests, kind: "filter", detail }, None)
+    }
+
     /// The rows at the positions where `selector` has one.
     pub fn selected_by(&self, selector: Self) -> Self {
         let (candidates, detail) =

@@ -13,9 +13,12 @@ use lance_temporal::asof::{Probes, RowRange};
 use lance_temporal::gather::matched;
 use lance_temporal::steps::{Anchors, Neighbours};
 
+use super::known::{self, rows};
 use super::side::Reading;
+use super::temporal::Indexed;
 use super::{LeftRows, Matcher, Matches, Temporal};
 use crate::Result;
+use crate::base::options;
 use crate::exec::column::{Column, Form, Spans};
 use crate::exec::positions::intersect;
 use crate::exec::project::Output;
@@ -49,6 +52,17 @@ impl Taken {
         };
         let columns = outputs.iter().map(|output| output.column.with(shaped)).collect();
         Self { columns, paths: outputs.iter().filter_map(Output::path).cloned().collect(), length }
+    }
+
+    /// `outputs`, each as a list of any length if all `matches` are wanted.
+    pub fn of(outputs: &[Output], matches: options::Matches) -> Self {
+        let mut taken = Self::new(outputs, None);
+        for column in taken.columns.iter_mut().filter(|_| matches == options::Matches::List) {
+            *column = column.with(|it| {
+                Field::new(it.name(), DataType::new_list(it.data_type().clone(), true), true)
+            });
+        }
+        taken
     }
 
     /// Where in the right side `column` is.
@@ -136,13 +150,14 @@ impl Matcher for AsOf {
         demand.working += probes * self.temporal.probe_bytes(threads);
         if let Some(farthest) = self.steps.iter().map(|step| step.unsigned_abs()).max() {
             let near = self.temporal.density().min(2 * farthest + 1);
-            demand.working += NEIGHBOUR_BYTES * (1 + near * threads);
+            let each = self.temporal.known.as_ref().map_or(NEIGHBOUR_BYTES, |_| known::ROW_BYTES);
+            demand.working += each * (1 + near * threads);
         }
         Ok(demand)
     }
 
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
-        let probes = self.temporal.probes(left)?;
+        let probes = self.temporal.index(left)?;
         let sweep = self.temporal.sweep(task, left, &probes).await?;
         let (mut paths, time) = (self.taken.sources(wanted), &self.temporal.right.events.time.path);
 
@@ -154,7 +169,13 @@ impl Matcher for AsOf {
         };
         let mut matches = ScalarBuffer::from(matches);
         if !self.steps.is_empty() {
-            matches = self.stepped(task, &probes, &matches, times.take()).await?.into();
+            let (join, times) = (&self.temporal, times.take());
+            matches = ScalarBuffer::from(match &probes {
+                Indexed::Plain(probes) => self.stepped(task, probes, &matches, times).await?,
+                Indexed::Known(known, probes) => {
+                    known.stepped(join, task, probes, &matches, &self.steps).await?
+                }
+            });
         }
         drop(probes);
         let known = place.zip(times).inspect(|(at, _)| _ = paths.remove(*at));
@@ -190,8 +211,6 @@ impl AsOf {
             return Ok(self.neighbours(task, &anchors, side.everything()).await?.finish());
         };
         let likely = anchors.likely(index);
-        let rows =
-            |ranges: &[RowRange]| ranges.iter().map(|it| it.rows.clone()).collect::<Vec<_>>();
         let seen = rows(&likely);
         let mut neighbours = self.neighbours(task, &anchors, likely).await?;
         let needed = neighbours.needed(index);

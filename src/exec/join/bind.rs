@@ -5,8 +5,11 @@ use lance_temporal::{Direction, Rule, Unit, keys};
 
 use super::asof::{AsOf, Taken};
 use super::interpolate::Interpolate;
+use super::interval::Interval;
+use super::known::Known;
 use super::lookup::Lookup;
 use super::pair::Pair;
+use super::sparse::SkipNulls;
 use super::transform::Transform;
 use super::window::Window;
 use super::{Join, Matcher, Side, Temporal};
@@ -28,6 +31,8 @@ pub(crate) struct Definition<'a> {
     pub options: &'a JoinOptions,
     /// Whether it is by keys alone.
     pub is_lookup: bool,
+    /// Whether the right's rows are spans of time.
+    pub is_interval: bool,
     /// The window, if right rows are aggregated instead of matched.
     pub window: Option<&'a WindowOptions>,
     /// The right's columns and expressions that it gives, unless that is all but its keys.
@@ -38,6 +43,19 @@ pub(crate) struct Definition<'a> {
     pub via: Option<usize>,
     /// The target frame and the source frame, if it is a transform.
     pub frames: Option<&'a [String; 2]>,
+}
+
+impl Definition<'_> {
+    /// A column of each side, as times in the units that the options give.
+    pub(super) fn time_columns(&self, left: &Input, right: &Input) -> Result<[TimeColumn; 2]> {
+        let options = self.options;
+        let clock = |time: &Input, unit: Option<Unit>| {
+            let column = TimeColumn::new(&time.label, &time.data_type, unit.or(options.time_unit))?;
+            let is_conventional = self.has_conventional_unit;
+            Result::<_>::Ok(if is_conventional { column.with_conventional_unit() } else { column })
+        };
+        Ok([clock(left, options.left_unit)?, clock(right, options.right_unit)?])
+    }
 }
 
 impl Join {
@@ -74,14 +92,17 @@ impl Join {
             }
             let keys =
                 [left_keys, right_keys].map(|keys| keys.into_iter().map(|it| it.path).collect());
-            Box::new(Lookup::new(right, keys, Taken::new(&outputs, None)))
+            Box::new(Lookup::new(left, right, keys, &outputs, options.matches.unwrap_or_default()))
         } else {
             let events =
                 EventInputs { time: left.input(options.left_time_column())?, keys: left_keys };
             let temporal = Temporal::bind(left, events, &right, definition)?;
             match definition.window {
                 Some(window) => Box::new(Window::bind(temporal, window, &prefix)?),
-                None => matcher(temporal, &outputs, options, false)?,
+                None if definition.is_interval => {
+                    Box::new(Interval::bind(temporal, &outputs, definition)?)
+                }
+                None => columnwise(temporal, &outputs, definition, false)?,
             }
         };
         Ok(Self::new(matcher, definition))
@@ -99,6 +120,7 @@ impl Join {
             name: right.name(),
             options,
             is_lookup: false,
+            is_interval: false,
             window: None,
             columns: None,
             has_conventional_unit: false,
@@ -109,7 +131,7 @@ impl Join {
             keys::check_comparable((&key.label, &key.data_type), (&key.label, &key.data_type))?;
         }
         let temporal = Temporal::bind(grid, ticks, right, &definition)?;
-        Ok(Self::new(matcher(temporal, outputs, options, true)?, &definition))
+        Ok(Self::new(columnwise(temporal, outputs, &definition, true)?, &definition))
     }
 
     fn new(matcher: Box<dyn Matcher>, definition: &Definition) -> Self {
@@ -138,22 +160,15 @@ impl Temporal {
         let options = definition.options;
         let time = right.input(options.right_time_column())?;
         let events = EventInputs { time, keys: right.inputs(options.right_keys())? };
-        let clock = |time: &Input, unit: Option<Unit>| {
-            let column = TimeColumn::new(&time.label, &time.data_type, unit.or(options.time_unit))?;
-            let is_conventional = definition.has_conventional_unit;
-            Result::<_>::Ok(if is_conventional { column.with_conventional_unit() } else { column })
-        };
-        let clocks = (
-            clock(&left_events.time, options.left_unit)?,
-            clock(&events.time, options.right_unit)?,
-        );
+        let [left_time, right_time] = definition.time_columns(&left_events.time, &events.time)?;
         let offsets = options.offsets.clone().unwrap_or_default();
         check_length(offsets.len(), "offsets")?;
         let count = Some(offsets.len()).filter(|&count| count > 0);
         let (before, after) = definition.window.map_or((None, None), |it| (it.before, it.after));
         let shifts = Shifts { right: options.right_offset, offsets, before, after };
-        let axis = Axis::shifted(clocks.0, clocks.1, options.tolerance, &shifts)?;
+        let axis = Axis::shifted(left_time, right_time, options.tolerance, &shifts)?;
         Ok(Self {
+            known: Known::bind((left, &left_events), (right, &events), definition)?,
             left: left.clone(),
             left_events,
             right: Side::new(right.clone(), events, axis),
@@ -166,6 +181,27 @@ impl Temporal {
             offsets: count,
         })
     }
+}
+
+/// The [`matcher`] of a join, or with `skip_nulls` one for each of its `outputs`.
+fn columnwise(
+    temporal: Temporal,
+    outputs: &[Output],
+    definition: &Definition,
+    is_resampling: bool,
+) -> Result<Box<dyn Matcher>> {
+    let (options, left, events) =
+        (definition.options, temporal.left.clone(), temporal.left_events.clone());
+    let whole = matcher(temporal, outputs, options, is_resampling)?;
+    if options.skip_nulls != Some(true) {
+        return Ok(whole);
+    }
+    let part = |right: &Relation, outputs: &[Output]| {
+        let temporal = Temporal::bind(&left, events.clone(), right, definition)?;
+        matcher(temporal, outputs, options, is_resampling)
+    };
+    let is_inner = options.output == Some(options::Output::Inner);
+    Ok(Box::new(SkipNulls::bind(whole, outputs, is_inner, part)?))
 }
 
 /// The matcher that `options` ask for, of those that give the right's own columns.
@@ -206,6 +242,9 @@ fn matcher(
         }
         if interpolates || temporal.offsets.is_some() {
             return refused("it cannot be combined with 'interpolate' or 'offsets'");
+        }
+        if temporal.known.is_some() {
+            return refused("it cannot be combined with 'known_at' or 'tie_by'");
         }
         return Ok(Box::new(Pair::new(temporal, Taken::new(outputs, None))));
     }

@@ -56,7 +56,8 @@ impl Interpolate {
         let right = &temporal.right.relation;
         let mut blends: Vec<_> =
             right.columns().iter().map(|it| Blend::of(it.field.data_type())).collect();
-        for path in temporal.right.events.paths() {
+        let ranks = temporal.known.iter().flat_map(|known| known.columns.clone());
+        for path in temporal.right.events.paths().into_iter().chain(ranks) {
             if let Some(blend) = part(&mut blends, right, &path) {
                 *blend = Blend::Keep;
             }
@@ -68,7 +69,7 @@ impl Interpolate {
         if blends.iter().all(Blend::is_idle) {
             return Err(Error::invalid(
                 right.label(),
-                "has nothing to interpolate: none of its numeric values is a float",
+                "has nothing to interpolate: none of its numeric values is a float or has decimals",
                 "store them as FLOAT or DOUBLE, or match without 'linear'",
             ));
         }
@@ -204,7 +205,7 @@ impl Matcher for Interpolate {
     }
 
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
-        let probes = self.temporal.probes(left)?;
+        let probes = self.temporal.index(left)?;
         let (matches, around) =
             self.temporal.sweep(task, left, &probes).await?.around(self.direction);
         drop(probes);

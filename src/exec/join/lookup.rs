@@ -1,15 +1,19 @@
-//! A foreign key: the one right row that has the left row's key. It holds all of the right's keys.
+//! A foreign key: the one right row that has the left row's key, or a list of all that have. It
+//! holds all of the right's keys.
 
 use arrow::buffer::ScalarBuffer;
 use async_trait::async_trait;
 use futures::FutureExt;
 use lance_temporal::gather::matched;
+use lance_temporal::lookup::ListLookup;
 use tokio::sync::OnceCell;
 
 use super::asof::Taken;
 use super::{LeftRows, Matcher, Matches, Temporal};
+use crate::base::options;
 use crate::exec::column::Form;
 use crate::exec::filter::Predicate;
+use crate::exec::project::Output;
 use crate::exec::scheduler::{Pass, Scheduler};
 use crate::exec::task::{Demand, Sizes, Step, Task};
 use crate::exec::{Attribute, ColumnPath, Relation};
@@ -25,24 +29,43 @@ pub(super) struct Lookup {
     left_keys: Vec<ColumnPath>,
     right_keys: Vec<ColumnPath>,
     taken: Taken,
-    positions: OnceCell<lance_temporal::lookup::Lookup>,
+    /// If it gives lists, about how many right rows there are for each left row.
+    density: Option<u64>,
+    positions: OnceCell<Positions>,
+}
+
+/// Where each of the right's keys is.
+enum Positions {
+    One(lance_temporal::lookup::Lookup),
+    List(ListLookup),
 }
 
 impl Lookup {
     pub fn new(
+        left: &Relation,
         right: Relation,
         [left_keys, right_keys]: [Vec<ColumnPath>; 2],
-        taken: Taken,
+        outputs: &[Output],
+        matches: options::Matches,
     ) -> Self {
-        Self { right, left_keys, right_keys, taken, positions: OnceCell::new() }
+        let density = 1 + right.extent() / left.extent().max(1);
+        let density = (matches == options::Matches::List).then_some(density);
+        let taken = Taken::of(outputs, matches);
+        Self { right, left_keys, right_keys, taken, density, positions: OnceCell::new() }
     }
 
-    async fn positions(&self, sizes: &Sizes) -> Result<&lance_temporal::lookup::Lookup> {
+    async fn positions(&self, sizes: &Sizes) -> Result<&Positions> {
         let build = async {
-            let mut lookup = lance_temporal::lookup::Lookup::default();
+            let mut lookup = match self.density {
+                None => Positions::One(Default::default()),
+                Some(_) => Positions::List(Default::default()),
+            };
             let mut pass = Pass::over(&self.right, &self.right_keys, sizes).await?;
             while let Some((has_row, keys)) = pass.next().await? {
-                let pushed = lookup.push(&keys, has_row.len());
+                let pushed = match &mut lookup {
+                    Positions::One(lookup) => lookup.push(&keys, has_row.len()),
+                    Positions::List(lookup) => lookup.push(&keys, has_row.len()),
+                };
                 pushed.context(|| format!("looking up {}", self.right.label()))?;
             }
             Result::<_>::Ok(lookup)
@@ -74,22 +97,31 @@ impl Matcher for Lookup {
     }
 
     fn has_one_match(&self) -> bool {
-        true
+        self.density.is_none()
     }
 
     async fn demand(&self, wanted: &[ColumnPath], threads: u64) -> Result<Demand> {
-        let mut demand = self.taken.demand(&self.right, wanted, 1, threads).await?;
+        let copies = self.density.unwrap_or(1);
+        let mut demand = self.taken.demand(&self.right, wanted, copies, threads).await?;
         demand.working += KEY_BYTES;
         Ok(demand)
     }
 
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
-        let (lookup, mut matches) = (self.positions(&task.sizes).await?, Vec::new());
+        let (paths, mut matches) = (self.taken.sources(wanted), Vec::new());
+        let lookup = match self.positions(&task.sizes).await? {
+            Positions::One(lookup) => lookup,
+            Positions::List(lookup) => {
+                let (positions, lists) = lookup.find(&left.batches)?;
+                let items = self.right.fetch(task, &positions.into(), &paths).await?;
+                return Ok(Matches::of_lists(items.into_iter(), lists));
+            }
+        };
         for keys in &left.batches {
             matches.append(&mut lookup.find(keys, keys[0].len())?);
         }
         let matches = ScalarBuffer::from(matches);
-        let columns = self.right.fetch(task, &matches, &self.taken.sources(wanted)).await?;
+        let columns = self.right.fetch(task, &matches, &paths).await?;
         let found = matched(&matches);
         Ok(self.taken.matches(columns, matches, found))
     }
@@ -109,7 +141,8 @@ impl Matcher for Lookup {
             let source = |column: &_| Some(self.taken.source(column));
             predicates.iter().filter_map(|predicate| predicate.moved(&source)).collect()
         };
-        if !predicates.iter().any(Predicate::rejects_nulls)
+        if !self.has_one_match()
+            || !predicates.iter().any(Predicate::rejects_nulls)
             || self.right.extent() > MAX_PRUNING_ROWS
         {
             return Ok(Vec::new());

@@ -6,14 +6,18 @@
 mod asof;
 mod bind;
 mod interpolate;
+mod interval;
+mod known;
 mod lookup;
 mod pair;
 mod side;
+mod sparse;
 mod spool;
 mod temporal;
 mod transform;
 mod window;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt32Array};
@@ -24,7 +28,7 @@ pub(crate) use bind::Definition;
 pub(crate) use side::{Side, read_events};
 pub(crate) use temporal::Temporal;
 
-use super::column::Column;
+use super::column::{Column, Spans};
 use super::explain::Counters;
 use super::filter::Predicate;
 use super::positions::Positions;
@@ -44,7 +48,7 @@ trait Matcher: Send + Sync {
 
     fn right(&self) -> &Relation;
 
-    /// What it reads of each left row: the keys, and then the time if it has one.
+    /// What it reads of each left row: the keys, then the time if it has one, then any others.
     fn left_inputs(&self) -> Vec<ColumnPath>;
 
     /// Its two sides in time, if it looks at times.
@@ -85,6 +89,16 @@ struct Matches {
     positions: Option<ScalarBuffer<u64>>,
     /// The left rows that lack no match, unless that is all of them.
     complete: Option<NullBuffer>,
+}
+
+impl Matches {
+    /// For each left row, a list of some of the rows of each of `items`.
+    fn of_lists(items: impl Iterator<Item = Column>, lists: Vec<Range<usize>>) -> Self {
+        let complete = Some(lists.iter().map(|list| !list.is_empty()).collect());
+        let spans = Spans::new(lists.into_iter());
+        let columns = items.map(|items| Column::Lists(Arc::new(items), spans.clone())).collect();
+        Self { columns, positions: None, complete }
+    }
 }
 
 pub(crate) struct Join {

@@ -35,24 +35,24 @@ impl Pair {
 
     /// The partner of each of `left`, as the pairing of both whole sides has it.
     async fn partners(&self, task: &Task, left: &LeftRows) -> Step<Vec<u64>> {
-        let (probes, positions) = (self.temporal.probes(left)?, left.positions.to_list());
+        let indexed = self.temporal.index(left)?;
+        let (probes, positions) = (indexed.probes(), left.positions.to_list());
         let wanted = Wanted { rows: true, ..Wanted::default() };
         let (mut margin, mut task) = (Margin::first(&self.temporal.right.axis), task.clone());
         loop {
             let frame = Some(margin.frame());
-            let right = self.temporal.needed(&task, left, &probes, frame).await?;
+            let right = self.temporal.needed(&task, left, probes, frame).await?;
             task.share = None;
             let rivals = match self.rivals.index(&task, true).await? {
-                Some(index) => index.needed_within(&probes, frame),
+                Some(index) => index.needed_within(probes, frame),
                 None => self.rivals.everything(),
             };
-            let (windows, mut sides) =
-                (Arc::new(Windows::new(&probes, margin.frame())), Vec::new());
+            let (windows, mut sides) = (Arc::new(Windows::new(probes, margin.frame())), Vec::new());
             for (side, needed) in [(&self.rivals, rivals), (&self.temporal.right, right)] {
                 let reading = Reading::of_events(&task);
                 sides.push(side.scan(&task, needed, reading, &windows, &wanted).await?.covered);
             }
-            match pair(&probes, &positions, margin, [&sides[0], &sides[1]]) {
+            match pair(probes, &positions, margin, [&sides[0], &sides[1]]) {
                 Some(matches) => return Ok(matches),
                 None => margin = margin.wider(),
             }

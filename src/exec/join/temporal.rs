@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use lance_temporal::asof::{Events, Probes, ProbesBuilder, RowRange, Sweep};
+use lance_temporal::known::KnownProbes;
 use lance_temporal::window::{Findings, Frame, Scan, Wanted, Windows};
 use lance_temporal::{Direction, Rule, offsets};
 
+use super::known::Known;
 use super::side::Reading;
 use super::{LeftRows, Side};
 use crate::exec::task::{Step, Task};
@@ -25,19 +27,38 @@ pub(crate) struct Temporal {
     pub(super) has_tolerance: bool,
     /// How many offsets each left row is matched at, if it has any.
     pub(super) offsets: Option<usize>,
+    /// Which right rows a left row knows, unless that is all and only position orders ties.
+    pub known: Option<Known>,
+}
+
+/// A chunk of left rows, indexed for a join.
+pub(super) enum Indexed<'a> {
+    Plain(Probes),
+    Known(&'a Known, Arc<KnownProbes>),
+}
+
+impl Indexed<'_> {
+    pub fn probes(&self) -> &Probes {
+        match self {
+            Self::Plain(probes) => probes,
+            Self::Known(_, known) => known.probes(),
+        }
+    }
 }
 
 impl Temporal {
     pub(super) fn left_inputs(&self) -> Vec<ColumnPath> {
         let mut paths = self.left_events.paths();
         paths.rotate_left(1);
+        paths.extend(self.known.as_ref().and_then(|known| known.cutoff.clone()));
         paths
     }
 
     /// What the kernel holds for one probe during a sweep.
     pub(super) fn probe_bytes(&self, threads: u64) -> u64 {
         let sides = if self.rule.direction == Direction::Nearest { 2 } else { 1 };
-        PROBE_BYTES + CANDIDATE_BYTES * sides * threads
+        let known = self.known.as_ref().map_or(0, |known| known.probe_bytes(self, threads));
+        PROBE_BYTES + CANDIDATE_BYTES * sides * threads + known
     }
 
     /// About how many right rows there are for each left row.
@@ -46,7 +67,10 @@ impl Temporal {
     }
 
     /// Indexes a chunk of left rows.
-    pub(super) fn probes(&self, left: &LeftRows) -> Result<Probes> {
+    pub(super) fn index(&self, left: &LeftRows) -> Result<Indexed<'_>> {
+        if let Some(known) = &self.known {
+            return Ok(Indexed::Known(known, known.probes(self, left)?));
+        }
         let mut builder = ProbesBuilder::new(self.right.axis.clone(), self.rule);
         for (times, keys) in left.batches.iter().filter_map(|values| values.split_last()) {
             let events = Events { times: times.clone(), keys: keys.to_vec() };
@@ -55,7 +79,7 @@ impl Temporal {
                 None => builder.push(&events)?,
             }
         }
-        Ok(builder.finish())
+        Ok(Indexed::Plain(builder.finish()))
     }
 
     /// The right rows within the reach of `probes`: those that can be closest or, with a `frame`,
@@ -76,8 +100,17 @@ impl Temporal {
         Ok(needed)
     }
 
-    /// A sweep over `probes` that has seen every right row that can be closest to one.
-    pub(super) async fn sweep(&self, task: &Task, left: &LeftRows, probes: &Probes) -> Step<Sweep> {
+    /// A sweep that has seen every right row that can be closest to one of the `indexed` rows.
+    pub(super) async fn sweep(
+        &self,
+        task: &Task,
+        left: &LeftRows,
+        indexed: &Indexed<'_>,
+    ) -> Step<Sweep> {
+        if let Indexed::Known(known, probes) = indexed {
+            return known.sweep(self, task, probes, left.positions.len()).await;
+        }
+        let probes = indexed.probes();
         let needed = self.needed(task, left, probes, None).await?;
         let sweeps = self.right.stream(
             task,

@@ -147,7 +147,7 @@ impl Transform {
             }
         }
         let left = LeftRows { positions: left.positions.clone(), batches };
-        let probes = self.temporal.probes(&left)?;
+        let probes = self.temporal.index(&left)?;
         Ok(self.temporal.sweep(task, &left, &probes).await?.around(Direction::Backward).1)
     }
 }

@@ -10,7 +10,9 @@ use async_trait::async_trait;
 use lance_temporal::asof::RowRange;
 use lance_temporal::window::{Findings, Frame, Reduction, Wanted, Windows};
 
+use super::known;
 use super::side::Reading;
+use super::temporal::Indexed;
 use super::{LeftRows, Matcher, Matches, Temporal};
 use crate::base::options::{Aggregate, Function, WindowOptions};
 use crate::exec::column::{Column, Spans};
@@ -171,18 +173,26 @@ impl Matcher for Window {
         }
         let kernel =
             self.temporal.probe_bytes(threads) + WINDOW_BYTES + SLOT_BYTES * threads * count;
-        demand.working += kernel + covered;
+        let ends = self.temporal.known.as_ref().map_or(0, |_| known::ROW_BYTES * threads);
+        demand.working += kernel + covered + ends;
         Ok(demand)
     }
 
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
-        let probes = self.temporal.probes(left)?;
-        let needed = self.temporal.needed(task, left, &probes, Some(self.frame)).await?;
+        let indexed = self.temporal.index(left)?;
+        let needed = self.temporal.needed(task, left, indexed.probes(), Some(self.frame)).await?;
         let (request, reading) = self.request(task, wanted, &needed).await?;
-        let windows = Arc::new(Windows::new(&probes, self.frame));
-        drop(probes);
-        let found = self.temporal.right.scan(task, needed, reading, &windows, &request).await?;
-        drop(windows);
+        let (found, visibility) = match indexed {
+            Indexed::Plain(probes) => {
+                let windows = Arc::new(Windows::new(&probes, self.frame));
+                drop(probes);
+                (self.temporal.right.scan(task, needed, reading, &windows, &request).await?, None)
+            }
+            Indexed::Known(known, probes) => {
+                let windows = (&probes, self.frame);
+                known.scan(&self.temporal, task, (needed, reading), windows, &request).await?
+            }
+        };
 
         let Findings { reduced, first, last, covered } = found;
         let spans = Spans::new(covered.windows.into_iter());
@@ -198,7 +208,7 @@ impl Matcher for Window {
             Method::Reduced(_) => Some(Column::Ready(reduced.next()?).field(&column.fields)),
             Method::First => picked[0].next(),
             Method::Last => picked[1].next(),
-            Method::List => Some(Column::Lists(Arc::new(picked[2].next()?), spans.clone())),
+            Method::List => Some(known::lists(picked[2].next()?, &spans, visibility.as_ref())),
         };
         Ok(Matches {
             columns: wanted.iter().filter_map(column).collect(),

@@ -9,6 +9,7 @@ use crate::{Error, Relationship, Result, ResultExt, View};
 const OWN_OPTIONS: &[&str] = &["source", "relationship", "type", "filter", "columns"];
 const TYPES: &[&str] = &[
     Relationship::TEMPORAL_ASOF,
+    Relationship::TEMPORAL_INTERVAL,
     Relationship::FOREIGN_KEY,
     View::TEMPORAL_WINDOW,
     TransformOptions::TYPE,
@@ -72,6 +73,7 @@ impl JoinEntry {
             "type" => self.kind = text()?,
             "filter" => self.options.right_filter = text()?,
             "columns" => self.columns = optional(name, value, Value::texts)?,
+            // `closed` serves a window and an interval, and is kept with the join's options.
             _ if JoinOptions::NAMES.contains(&name) => self.options.set(name, value)?,
             _ if WindowOptions::NAMES.contains(&name) => self.window.set(name, value)?,
             _ if TransformOptions::NAMES.contains(&name) => self.transform.set(name, value)?,

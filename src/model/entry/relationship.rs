@@ -43,12 +43,15 @@ pub(crate) struct JoinState {
 impl Relationship {
     /// Each left row matches the right row that is closest in time.
     pub const TEMPORAL_ASOF: &str = "temporal_asof";
+    /// Each left row matches the right rows whose span of time holds it.
+    pub const TEMPORAL_INTERVAL: &str = "temporal_interval";
     /// Each left row matches the one right row with its key.
     pub const FOREIGN_KEY: &str = "foreign_key";
     /// The left was computed from the right. It records lineage and joins nothing.
     pub const DERIVED_FROM: &str = "derived_from";
     /// The types that this release knows.
-    pub const TYPES: &[&str] = &[Self::TEMPORAL_ASOF, Self::FOREIGN_KEY, Self::DERIVED_FROM];
+    pub const TYPES: &[&str] =
+        &[Self::TEMPORAL_ASOF, Self::FOREIGN_KEY, Self::DERIVED_FROM, Self::TEMPORAL_INTERVAL];
     /// The name of every option, those of [`JoinOptions`] included.
     pub const NAMES: &[&str] =
         &with_join_options::<{ OWN_OPTIONS.len() + JoinOptions::NAMES.len() }>(OWN_OPTIONS);
@@ -90,7 +93,12 @@ impl Relationship {
 
     /// Whether rows can be joined by it, as opposed to lineage and to types that we do not know.
     pub(crate) fn is_join(&self) -> bool {
-        [Self::TEMPORAL_ASOF, Self::FOREIGN_KEY].contains(&self.kind.as_str())
+        self.is_temporal() || self.kind == Self::FOREIGN_KEY
+    }
+
+    /// Whether it joins by time.
+    pub(crate) fn is_temporal(&self) -> bool {
+        [Self::TEMPORAL_ASOF, Self::TEMPORAL_INTERVAL].contains(&self.kind.as_str())
     }
 
     /// Whether this release knows both the type and all options.
@@ -118,8 +126,10 @@ impl Relationship {
         if options.right_keys() == options.left_keys() {
             options.right_by = None;
         }
-        if self.kind == Self::TEMPORAL_ASOF {
+        if self.is_temporal() {
             options.left_time = Some(options.left_time_column().to_string());
+        }
+        if self.kind == Self::TEMPORAL_ASOF {
             options.right_time = Some(options.right_time_column().to_string());
             options.direction.get_or_insert(lance_temporal::Direction::Backward);
             options.allow_exact_match.get_or_insert(true);

@@ -24,7 +24,6 @@ const OWN_OPTIONS: &[&str] = &[
     "stop",
     "before",
     "after",
-    "closed",
     "aggregates",
     "joins",
     "filter",
@@ -116,9 +115,9 @@ impl View {
                 return Err(value.rejected(name, "expected at least one"));
             }
             "columns" => self.columns = texts()?,
+            _ if WindowOptions::NAMES.contains(&name) => self.window.set(name, value)?,
             _ if JoinOptions::NAMES.contains(&name) => self.options.set(name, value)?,
             _ if ResampleOptions::NAMES.contains(&name) => self.resample.set(name, value)?,
-            _ if WindowOptions::NAMES.contains(&name) => self.window.set(name, value)?,
             _ => return Err(Error::not_found("option", name, "a view", Self::NAMES)),
         }
         Ok(())
@@ -158,6 +157,8 @@ impl View {
     /// This view, after reading those of its unknown options that its type gives a meaning.
     pub(crate) fn with_operator_options(mut self) -> Self {
         let mut unknown = std::mem::take(&mut self.unknown_options);
+        // A view's own `closed` is that of its window.
+        self.window.closed = self.options.closed.take();
         let is_known = Self::TYPES.contains(&self.kind.as_str());
         unknown.retain(|name, value| match self.kind.as_str() {
             _ if is_known && SHAPE_OPTIONS.contains(&name.as_str()) => {

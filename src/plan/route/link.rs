@@ -3,6 +3,23 @@
 use crate::base::options::{JoinOptions, Value, WindowOptions};
 use crate::{Error, LanceGroup, Relationship, Result};
 
+/// The options that only an interval join takes.
+const SPAN_OPTIONS: &[&str] = &["right_start", "right_end", "closed"];
+/// The options of an as-of join that a foreign key does not pass over.
+const RANKING_OPTIONS: &[&str] = &["known_at", "left_known_at", "tie_by", "skip_nulls"];
+/// The other options that mean nothing for a span.
+const ASOF_OPTIONS: &[&str] = &[
+    "right_time",
+    "direction",
+    "tolerance",
+    "allow_exact_match",
+    "offsets",
+    "interpolate",
+    "quaternions",
+    "one_to_one",
+    "steps",
+];
+
 pub(crate) struct Link {
     pub name: String,
     /// The earlier link whose matches are its left rows, unless the base's rows are.
@@ -26,7 +43,8 @@ impl Link {
     ) -> Result<Self> {
         if !stored.is_join() {
             let problem = format!("has type '{}', which cannot be joined by", stored.kind);
-            let remedy = "use a relationship of type temporal_asof or foreign_key";
+            let remedy =
+                "use a relationship of type temporal_asof, temporal_interval or foreign_key";
             return Err(Error::invalid(format!("relationship '{}'", stored.name), problem, remedy));
         }
         stored.check_usable()?;
@@ -42,6 +60,27 @@ impl Link {
         })
     }
 
+    /// Fails if it has an option that its type does not take, or lacks one that it needs.
+    pub(super) fn checked(self) -> Result<Self> {
+        let Relationship { kind, options, .. } = &self.relationship;
+        let object = || format!("the {kind} join of '{}'", self.relationship.right);
+        for (name, _) in options.values() {
+            if !takes(kind, name) {
+                let types =
+                    Relationship::TYPES.iter().filter(|kind| **kind != Relationship::DERIVED_FROM);
+                let types: Vec<_> = types.copied().filter(|kind| takes(kind, name)).collect();
+                let remedy = format!("leave it out, or set type => '{}'", types.join("' or '"));
+                return Err(Error::invalid(object(), format!("cannot take '{name}'"), remedy));
+            }
+        }
+        let is_whole = options.right_start.is_some() && options.right_end.is_some();
+        if kind == Relationship::TEMPORAL_INTERVAL && !is_whole {
+            let remedy = "name the right's columns in 'right_start' and 'right_end'";
+            return Err(Error::invalid(object(), "does not say where a span is", remedy));
+        }
+        Ok(self)
+    }
+
     /// What the names of its columns start with.
     pub fn prefix(&self) -> String {
         self.relationship.options.prefix_for(&self.name)
@@ -52,10 +91,13 @@ impl Link {
         let refused =
             |problem: &str, remedy: &str| Err(Error::invalid("the window", problem, remedy));
         if self.relationship.kind != Relationship::TEMPORAL_ASOF {
+            let has = if self.relationship.is_temporal() { "spans" } else { "no times" };
             let problem =
-                format!("uses relationship '{}', which has no times", self.relationship.name);
+                format!("uses relationship '{}', which has {has}", self.relationship.name);
             return refused(&problem, "choose one of type temporal_asof");
         }
+        let window = &WindowOptions { closed: window.closed.or(given.closed), ..window.clone() };
+        let given = JoinOptions { closed: None, ..given.clone() };
         let applies = |(name, _): &(&str, Value)| WindowOptions::JOIN_NAMES.contains(name);
         let unfit = given.values().into_iter().find(|option| !applies(option)).map(|it| it.0);
         if let Some(name) = unfit.or(self.columns.as_ref().map(|_| "columns")) {
@@ -79,6 +121,44 @@ impl Link {
     }
 }
 
+/// Whether a join of type `kind` takes the option called `name`.
+fn takes(kind: &str, name: &str) -> bool {
+    match kind {
+        Relationship::TEMPORAL_ASOF => !SPAN_OPTIONS.contains(&name) && name != "matches",
+        Relationship::FOREIGN_KEY => {
+            !SPAN_OPTIONS.contains(&name) && !RANKING_OPTIONS.contains(&name)
+        }
+        _ => !ASOF_OPTIONS.contains(&name) && !RANKING_OPTIONS.contains(&name),
+    }
+}
+
+/// Those of a view's `options` that are meant for its joins of type `kind`. An interval join does
+/// not pass over `known_at`, since it would then use the future without a word.
+pub(crate) fn meant_for(kind: &str, options: &JoinOptions) -> JoinOptions {
+    let mut meant = JoinOptions::default();
+    let is_refused = |name| name == "known_at" && kind == Relationship::TEMPORAL_INTERVAL;
+    for (name, value) in
+        options.values().into_iter().filter(|it| takes(kind, it.0) || is_refused(it.0))
+    {
+        // A value that options gave is one that they take.
+        _ = meant.set(name, &value);
+    }
+    meant
+}
+
+/// Whether `options` name a span, as only those of an interval join can.
+pub(super) fn has_span(options: &JoinOptions) -> bool {
+    options.right_start.is_some() || options.right_end.is_some()
+}
+
+/// The type of a join that has no relationship and names none.
+pub(super) fn implied_type(options: &JoinOptions) -> &'static str {
+    match has_span(options) {
+        true => Relationship::TEMPORAL_INTERVAL,
+        false => Relationship::TEMPORAL_ASOF,
+    }
+}
+
 /// The relationship from `left` to `right`, or a blank one if there is none.
 pub(super) fn between(
     group: &LanceGroup,
@@ -86,8 +166,11 @@ pub(super) fn between(
     right: &str,
     given: &JoinOptions,
 ) -> Result<Relationship> {
+    // An interval join that is spelled out has no use for a relationship of another type.
+    let is_spelled_out = has_span(given) && given.by.is_some();
+    let fits = |r: &&Relationship| !is_spelled_out || r.kind == Relationship::TEMPORAL_INTERVAL;
     let from = |a: &str, b: &str| -> Vec<&Relationship> {
-        group.relationships_to(b).filter(|r| r.is_join() && r.left == a).collect()
+        group.relationships_to(b).filter(|r| r.is_join() && r.left == a).filter(fits).collect()
     };
     let candidates = from(left, right);
     let Some(&first) = candidates.first() else {

@@ -4,13 +4,13 @@ mod link;
 mod nesting;
 mod transform;
 
-pub(crate) use link::Link;
+pub(crate) use link::{Link, meant_for};
 
 use super::JoinRequest;
 use crate::base::options::{JoinOptions, ResampleOptions, WindowOptions};
 use crate::model::entry::JoinEntry;
 use crate::{Error, LanceGroup, Relationship, Result, ResultExt, View};
-use link::{between, described, listed, other_members};
+use link::{between, described, has_span, implied_type, listed, other_members};
 
 /// A base and what is done with it, by name.
 #[derive(Default)]
@@ -35,7 +35,8 @@ impl Route {
     }
 
     pub fn relationship(relationship: &Relationship) -> Result<Self> {
-        let link = Link::new(&relationship.right, None, relationship, &JoinOptions::default())?;
+        let link = Link::new(&relationship.right, None, relationship, &JoinOptions::default())?
+            .checked()?;
         Ok(Self { links: vec![link], ..Self::of(&relationship.left) })
     }
 
@@ -48,7 +49,7 @@ impl Route {
         for source in [&request.left, &request.right].into_iter().flatten() {
             group.source(source)?;
         }
-        let stored = match (&request.relationship, &request.left, &request.right) {
+        let mut stored = match (&request.relationship, &request.left, &request.right) {
             (Some(name), left, right) => {
                 let named = group.relationship(name)?;
                 let (left, right) =
@@ -80,7 +81,10 @@ impl Route {
                 return Err(Error::invalid("the join", "does not say what to join", remedy));
             }
         };
-        let link = Link::new(&stored.right, None, &stored, &request.options)?;
+        if stored.name.is_empty() {
+            stored.kind = implied_type(&request.options).into();
+        }
+        let link = Link::new(&stored.right, None, &stored, &request.options)?.checked()?;
         Ok(Self { links: vec![link], ..Self::of(&stored.left) })
     }
 
@@ -199,6 +203,7 @@ impl Route {
             View::TEMPORAL_WINDOW => Relationship::TEMPORAL_ASOF,
             other => other,
         });
+        let kind = kind.or(has_span(&entry.options).then_some(Relationship::TEMPORAL_INTERVAL));
         let given = view.options.overridden_by(&entry.options);
 
         // A join that gives its own keys starts from the base.
@@ -234,7 +239,7 @@ impl Route {
         let mut stored = match candidates[..] {
             [only] => only.clone(),
             [] if given.by.is_some() => {
-                let kind = kind.unwrap_or(Relationship::TEMPORAL_ASOF).to_string();
+                let kind = kind.unwrap_or(implied_type(&given)).to_string();
                 Relationship { kind, ..Relationship::between("", &self.base, source) }
             }
             _ => return Err(no_single_link(group, &view.name, source, &placed, &candidates)),
@@ -242,14 +247,14 @@ impl Route {
         // Each join of one source has its own name as its prefix.
         stored.options.prefix.take_if(|_| name != source);
         let via = placed.iter().position(|it| *it == stored.left).and_then(|at| at.checked_sub(1));
-        let mut link = Link::new(name, via, &stored, &view.options)?;
+        let mut link = Link::new(name, via, &stored, &meant_for(&stored.kind, &view.options))?;
         link.relationship.options = link.relationship.options.overridden_by(&entry.options);
         link.columns.clone_from(&entry.columns);
         if entry.is_window() {
             link.aggregate(&entry.options, &entry.window)
                 .context(|| format!("in join '{name}'"))?;
         }
-        Ok(link)
+        link.checked().context(|| format!("in join '{name}'"))
     }
 }
 

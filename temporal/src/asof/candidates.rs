@@ -30,6 +30,8 @@ pub(super) struct Candidates<T> {
     behind: Vec<Candidate<T>>,
     ahead: Vec<Candidate<T>>,
     latest: bool,
+    /// Whether each probe is offered its best row itself, which its neighbours may not have.
+    is_settled: bool,
 }
 
 impl<T: Tick> Candidates<T> {
@@ -39,7 +41,13 @@ impl<T: Tick> Candidates<T> {
             behind: side(probes.rule.looks_back()),
             ahead: side(probes.rule.looks_ahead()),
             latest: probes.rule.tie_break == TieBreak::Latest,
+            is_settled: false,
         }
+    }
+
+    /// Candidates that are not handed on.
+    pub fn settled(probes: &Sorted<T>) -> Self {
+        Self { is_settled: true, ..Self::new(probes) }
     }
 
     #[inline]
@@ -172,6 +180,9 @@ impl<T: Tick> Candidates<T> {
                 best[key as usize].improve(*candidate);
                 *candidate = best[key as usize];
             }
+        }
+        if self.is_settled {
+            return;
         }
         if let Some(timeline) = &probes.timeline {
             carry_by_key(self.behind.iter_mut().zip(&timeline.keys), probes.groups.len());

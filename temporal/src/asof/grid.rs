@@ -66,6 +66,14 @@ impl<T: Tick> Grid<T> {
         }
         Self { keys, starts }
     }
+
+    /// The first of the `probes` of `key` that is later than `time` or, unless `pass_equal`, at it.
+    #[inline]
+    pub fn locate(&self, probes: &[T], key: u32, time: T, pass_equal: bool) -> usize {
+        let bucket = self.keys[key as usize].bucket(time);
+        let (low, high) = (self.starts[bucket], self.starts[bucket + 1]);
+        place(probes, &Pending { time, low, high, ..Pending::default() }, pass_equal)
+    }
 }
 
 /// A right row on its way to its probe.

@@ -20,6 +20,7 @@
 
 mod candidates;
 mod grid;
+pub(crate) mod known;
 mod merge;
 mod probes;
 mod sweep;

@@ -95,6 +95,14 @@ impl Sweep {
         })
     }
 
+    pub(super) fn narrow(probes: &Arc<Sorted<i64>>, found: Candidates<i64>) -> Self {
+        Self(Width::Narrow(State { probes: probes.clone(), found }))
+    }
+
+    pub(super) fn wide(probes: &Arc<Sorted<i128>>, found: Candidates<i128>) -> Self {
+        Self(Width::Wide(State { probes: probes.clone(), found }))
+    }
+
     /// Takes in right rows. `right` holds the rows of all `ranges`, one after the other; its
     /// keys may be left out if no range needs them.
     pub fn feed(&mut self, ranges: &[RowRange], right: &Events) -> Result<()> {

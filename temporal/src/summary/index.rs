@@ -164,6 +164,11 @@ impl SummaryIndex {
         wanted.finish()
     }
 
+    /// The times, in order, that rows of `key` are known to have.
+    pub(super) fn witnesses(&self, key: &[u8]) -> &[i128] {
+        self.timeline(key).map_or(&[], |timeline| &timeline.witnesses)
+    }
+
     fn timeline(&self, key: &[u8]) -> Option<&Timeline> {
         let id = self.keys.find(key) as usize;
         Some(self.timelines.get(id)?.get_or_init(|| {
@@ -226,7 +231,7 @@ fn reach<T: Tick>(probes: &Sorted<T>, witnesses: &[i128], time: i128) -> (i128, 
 }
 
 /// The first of `all` for which `holds` is false. It is true for a run at their start.
-fn first_not(mut all: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
+pub(crate) fn first_not(mut all: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
     while !all.is_empty() {
         let middle = all.start + all.len() / 2;
         all = if holds(middle) { middle + 1..all.end } else { all.start..middle };

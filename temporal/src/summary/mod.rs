@@ -14,6 +14,7 @@
 mod bounds;
 mod build;
 mod codec;
+mod doubts;
 mod extents;
 mod index;
 
@@ -21,8 +22,10 @@ use std::ops::Range;
 
 pub use bounds::Bounds;
 pub use build::SummaryBuilder;
+pub(crate) use doubts::{Doubts, within_round};
 pub use extents::{Extent, Extents};
 pub use index::SummaryIndex;
+pub(crate) use index::first_not;
 
 /// Another name for [`SummaryIndex`].
 pub type Atlas = SummaryIndex;

@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 
 use super::Windows;
 use super::extreme::{Greatest, GreatestBytes};
+use super::known::KnownWindows;
 use super::sum::{ExactSum, FloatSum, Moments};
 use crate::{Error, Result};
 
@@ -98,6 +99,9 @@ pub(super) trait Accumulator: Any + Send {
 
     /// One value for each left row of `windows`.
     fn finish(self: Box<Self>, windows: Option<&Windows>) -> Result<ArrayRef>;
+
+    /// Like [`Self::finish`], where the slots are those of `windows`.
+    fn finish_known(self: Box<Self>, windows: &KnownWindows) -> Result<ArrayRef>;
 }
 
 struct Slots<F> {
@@ -126,6 +130,10 @@ impl<F: ColumnFold> Accumulator for Slots<F> {
         let Self { reduction, input, slots } = *self;
         let folded = windows.map(|windows| windows.slide(slots)).unwrap_or_default();
         F::finish(&folded, &input, reduction)
+    }
+
+    fn finish_known(self: Box<Self>, windows: &KnownWindows) -> Result<ArrayRef> {
+        F::finish(&windows.fold(self.slots), &self.input, self.reduction)
     }
 }
 

@@ -15,6 +15,7 @@
 
 mod extreme;
 mod fold;
+pub(crate) mod known;
 mod scan;
 mod sum;
 
