@@ -53,8 +53,8 @@ def zeros():
     return in_lists(pa.array(np.arange(BATCH * MASK // 8) >> 20), MASK // 8)
 
 
-def after_short_lines():
-    return pa.concat_arrays([masks(BATCH, size=8)] * 3 + [masks(BATCH)])
+def after_short_lines(batches=3):
+    return pa.concat_arrays([masks(BATCH, size=8)] * batches + [masks(BATCH)])
 
 
 ZSTD = {"lance-encoding:compression": "zstd"}
@@ -134,7 +134,8 @@ def mixed():
         (lambda: in_lists(masks(3), 4), None, "2.2"),
         (lambda: in_lists(masks(3, pa.string()), 4), None, "2.0"),
         (lambda: vectors_of_structs(masks(BATCH)), None, "2.2"),
-        (lambda: masks(BATCH), None, "legacy"),
+        (lambda: after_short_lines(30), None, "legacy"),
+        (zeros, None, "legacy"),
         (mixed, None, "2.2"),
         (lambda: in_lists(mixed(), 3), None, "2.2"),
     ],
@@ -146,6 +147,7 @@ def mixed():
         "2.0 lists",
         "vectors of structs",
         "first format",
+        "first format lists",
         "sampled",
         "sampled lists",
     ],

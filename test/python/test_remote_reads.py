@@ -131,6 +131,29 @@ def test_footers_are_remembered_for_one_pin_and_one_caller(member, s3):
         requests()
 
 
+def test_a_summary_is_downloaded_once(member, s3):
+    group = member(noise(50_000))
+    group.call("add_relationship", "same", left="m", right="m", left_time="row", right_time="row")
+
+    def summaries():
+        s3.requests.clear()
+        assert group.column("m_row", "asof_join", relationship="same", filter="row = 7") == [7]
+        return sum("/_summaries/" in request.path for request in s3.requests)
+
+    assert summaries() > 0
+    assert summaries() == 0
+
+
+def test_the_index_and_the_blocks_of_a_page_are_requested_together(member, s3):
+    table = noise(200_000)
+    rows = lance_group.open_group(member(table).path, storage_options=s3.options()).scan("m")
+    # This reads the footer, which has to come first.
+    rows.select("row").take([0])
+    line = meeting(s3, 2)
+    assert rows.select("x").take([100_000]).equals(table.select(["x"]).take([100_000]))
+    assert not line.broken
+
+
 def test_a_failed_download_fails_one_read_and_not_the_next(member, s3):
     table = noise(200_000)
     rows = lance_group.open_group(member(table).path, storage_options=s3.options()).scan("m")

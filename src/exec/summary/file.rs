@@ -16,7 +16,7 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use crate::Result;
-use crate::store::read::EventColumns;
+use crate::store::read::{EventColumns, Remembered};
 use crate::store::storage::found;
 
 const FOLDER: &str = "_summaries";
@@ -77,31 +77,55 @@ fn path(folder: &Folder, dataset: &Dataset, identity: &str) -> Path {
 /// Each fragment's signature and summary.
 type Parts = Vec<(Vec<u8>, Summary)>;
 
+/// Why a file is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// For its summaries, which may be remembered from an earlier query.
+    Use,
+    /// To learn whether it is there.
+    Check,
+}
+
 /// What the file for `columns` holds, unless it is missing or cannot be trusted.
 pub(super) async fn read(
     folder: &Folder,
     dataset: &Dataset,
     columns: &EventColumns,
+    purpose: Purpose,
 ) -> Option<Parts> {
-    let found = read_as(folder, dataset, &identity(dataset, columns, mark(columns))).await;
+    let found = read_as(folder, dataset, &identity(dataset, columns, mark(columns)), purpose).await;
     if found.is_some() || mark(columns).is_empty() {
         return found;
     }
-    let (older, floats) =
-        (read_as(folder, dataset, &identity(dataset, columns, "")).await?, floats(columns));
+    let (older, floats) = (
+        read_as(folder, dataset, &identity(dataset, columns, ""), purpose).await?,
+        floats(columns),
+    );
     older
         .into_iter()
         .map(|(signature, it)| Some((signature, it.with_float_keys(&floats)?)))
         .collect()
 }
 
-async fn read_as(folder: &Folder, dataset: &Dataset, identity: &str) -> Option<Parts> {
+async fn read_as(
+    folder: &Folder,
+    dataset: &Dataset,
+    identity: &str,
+    purpose: Purpose,
+) -> Option<Parts> {
     let path = path(folder, dataset, identity);
+    let remembered = Remembered::<Vec<u8>>::new(dataset, &folder.store, &path);
+    if let Some(bytes) = remembered.get().await.filter(|_| purpose == Purpose::Use) {
+        return decode(&bytes, dataset, identity);
+    }
     let problem = match content(&folder.store, &path).await {
         Ok(None) => return None,
         Ok(Some(bytes)) => match decode(&bytes, dataset, identity) {
             None => "is damaged".to_string(),
-            parts => return parts,
+            parts => {
+                remembered.set(Arc::new(bytes.into())).await;
+                return parts;
+            }
         },
         Err(error) => format!("cannot be read ({error})"),
     };

@@ -15,6 +15,7 @@ use lance_temporal::summary::{Summary, SummaryBuilder};
 
 pub(crate) use derived::Summarized;
 pub(crate) use file::Folder;
+use file::Purpose;
 
 use crate::Result;
 use crate::base::parallel::fold_in_parallel;
@@ -31,10 +32,19 @@ pub(crate) async fn load(
     reader: &Reader,
     columns: &EventColumns,
 ) -> Option<Vec<Summary>> {
+    load_for(folder, reader, columns, Purpose::Use).await
+}
+
+async fn load_for(
+    folder: &Folder,
+    reader: &Reader,
+    columns: &EventColumns,
+    purpose: Purpose,
+) -> Option<Vec<Summary>> {
     if reader.rows() <= FEW_ROWS {
         return None;
     }
-    let parts = file::read(folder, reader.dataset(), columns).await?;
+    let parts = file::read(folder, reader.dataset(), columns, purpose).await?;
     let summaries: Vec<Summary> = parts.into_iter().map(|(_, summary)| summary).collect();
     let rows = (0..reader.dataset().fragments().len()).map(|index| reader.fragment_rows(index));
     let fits = summaries.iter().map(|s| u64::from(s.rows())).eq(rows.map(|r| r.end - r.start));
@@ -83,12 +93,14 @@ pub(crate) async fn store(
     earlier: Option<&Dataset>,
     workers: usize,
 ) -> Result<()> {
-    if reader.rows() <= FEW_ROWS || load(folder, reader, columns).await.is_some() {
+    if reader.rows() <= FEW_ROWS
+        || load_for(folder, reader, columns, Purpose::Check).await.is_some()
+    {
         return Ok(());
     }
     let mut parts = HashMap::new();
     if let Some(dataset) = earlier {
-        parts.extend(file::read(folder, dataset, columns).await.unwrap_or_default());
+        parts.extend(file::read(folder, dataset, columns, Purpose::Use).await.unwrap_or_default());
     }
     let fragments = reader.dataset().fragments().iter().enumerate();
     let known =

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arrow::array::ArrayRef;
 use futures::{FutureExt, StreamExt};
@@ -19,6 +19,7 @@ use lance_encoding::decoder::{
 };
 use lance_file::reader::CachedFileMetadata;
 use lance_file::versions::reader_projection_from_field_ids;
+use lance_group_pages::mini_blocks;
 use lance_io::object_store::ObjectStore;
 use lance_table::format::DataFile as Listed;
 use object_store::path::Path;
@@ -32,7 +33,9 @@ use super::{Column, concatenated, count};
 use crate::{Error, Result, ResultExt};
 
 /// How far a guess of where rows lie in a buffer is widened on each side.
-const MARGIN_BYTES: u64 = 32 << 10;
+const MARGIN_BYTES: u64 = 16 << 10;
+/// The most that one read downloads on such a guess.
+const MAX_GUESSED_BYTES: u64 = 8 << 20;
 
 /// A data file of format 2.0, 2.1 or 2.2.
 pub(super) struct DataFile {
@@ -53,6 +56,7 @@ pub(super) struct DataFile {
 pub(super) struct PageState {
     pub plain: PlainState,
     pub sizes: OnceCell<Sizes>,
+    was_read: AtomicBool,
 }
 
 /// Some rows of one page.
@@ -66,7 +70,8 @@ pub(super) struct PageRows<'a> {
 
 impl DataFile {
     pub fn can_open(file: &Listed) -> bool {
-        matches!((file.file_major_version, file.file_minor_version), (2, 0..=2))
+        // Early files of format 2.0 are listed as 0.3.
+        matches!((file.file_major_version, file.file_minor_version), (0, 3) | (2, 0..=2))
             && !file.column_indices.is_empty()
     }
 
@@ -155,22 +160,45 @@ impl DataFile {
     }
 
     /// Starts to download what `ranges` of these fields probably need, as far as `budget` lasts.
-    /// The rows of a page are taken to be spread evenly over each of its buffers.
     pub fn request(&self, ids: &[i32], ranges: &[Range<u64>], budget: &AtomicU64) {
+        self.request_where(ids, ranges, budget, |_| true);
+    }
+
+    /// The first read of a page of mini-blocks has to wait for its index. This asks for the likely
+    /// blocks meanwhile, which spares a second wait.
+    pub fn request_with_indexes(&self, column: &Column, ranges: &[Range<u64>]) {
+        let is_new = |page: &PageRows| {
+            mini_blocks(page.info).is_some() && !page.state.was_read.swap(true, Ordering::Relaxed)
+        };
+        let budget = AtomicU64::new(MAX_GUESSED_BYTES);
+        self.request_where(&column.stored.field_ids(), ranges, &budget, is_new);
+    }
+
+    /// The rows of a page are taken to be spread evenly over each of its buffers.
+    fn request_where(
+        &self,
+        ids: &[i32],
+        ranges: &[Range<u64>],
+        budget: &AtomicU64,
+        is_wanted: impl Fn(&PageRows) -> bool,
+    ) {
         if self.store.has_direct_local_paths() {
             return;
         }
         let mut wanted = Vec::new();
-        for page in ids.iter().flat_map(|&id| self.pages_with(id, &self.scaled(id, ranges))) {
-            let rows = page.rows[0].start..page.rows[page.rows.len() - 1].end;
+        let pages = ids.iter().flat_map(|&id| self.pages_with(id, &self.scaled(id, ranges)));
+        for page in pages.filter(is_wanted) {
             for &(start, length) in page.info.buffer_offsets_and_sizes.iter() {
                 let share = |row: u64| (row - page.first) as f64 / page.info.num_rows as f64;
                 let offset = |row: u64| (share(row) * length as f64) as u64;
-                let from = offset(rows.start).saturating_sub(MARGIN_BYTES);
-                let to = length.min(offset(rows.end).saturating_add(MARGIN_BYTES));
-                let spend = |left: u64| left.checked_sub(to - from);
-                if budget.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok() {
-                    wanted.push(start.saturating_add(from)..start.saturating_add(to));
+                let mut to = 0;
+                for rows in &page.rows {
+                    let from = offset(rows.start).saturating_sub(MARGIN_BYTES).max(to);
+                    to = length.min(offset(rows.end).saturating_add(MARGIN_BYTES)).max(from);
+                    let spend = |left: u64| left.checked_sub(to - from);
+                    if budget.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok() {
+                        wanted.push(start.saturating_add(from)..start.saturating_add(to));
+                    }
                 }
             }
         }

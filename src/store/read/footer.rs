@@ -1,16 +1,13 @@
-//! Reads the metadata at the end of a data file, and remembers it for files in object stores.
+//! Reads the metadata at the end of a data file.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, TryFutureExt};
 use lance::Dataset;
-use lance_core::cache::{CacheKey, Context, DeepSizeOf, LanceCache};
+use lance_core::cache::{Context, DeepSizeOf};
 use lance_encoding::EncodingsIo;
 use lance_file::reader::{CachedFileMetadata, FileReader};
 use lance_io::object_store::ObjectStore;
@@ -18,13 +15,7 @@ use lance_io::traits::Reader;
 use object_store::path::Path;
 
 use super::files::scheduler_for;
-use crate::store::storage::cache_of;
-
-/// The memory for the footers that the whole process remembers.
-const REMEMBERED_BYTES: usize = 32 << 20;
-
-static REMEMBERED: LazyLock<LanceCache> =
-    LazyLock::new(|| LanceCache::with_backend(cache_of(REMEMBERED_BYTES)));
+use super::remembered::Remembered;
 
 /// A data file of an open dataset.
 pub(super) struct Footer {
@@ -35,45 +26,15 @@ pub(super) struct Footer {
 }
 
 impl Footer {
-    /// The file's metadata. `dataset` has just been opened at its pin, so whatever is remembered
-    /// under its fingerprint is still true.
     pub async fn read(self, dataset: &Dataset) -> lance::Result<Arc<CachedFileMetadata>> {
-        let key = (!self.store.has_direct_local_paths()).then(|| self.key(dataset));
-        if let Some(key) = &key
-            && let Some(metadata) = REMEMBERED.get_with_key(key).await
-        {
+        let remembered = Remembered::new(dataset, &self.store, &self.path);
+        if let Some(metadata) = remembered.get().await {
             return Ok(metadata);
         }
         let file = scheduler_for(self.store.clone()).open_reader(Arc::new(self));
         let metadata = Arc::new(FileReader::read_all_metadata(&file).await?);
-        if let Some(key) = &key {
-            REMEMBERED.insert_with_key(key, metadata.clone()).await;
-        }
+        remembered.set(metadata.clone()).await;
         Ok(metadata)
-    }
-
-    /// A caller with other credentials, or at another endpoint, shares nothing.
-    fn key(&self, dataset: &Dataset) -> Key {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let options: BTreeMap<_, _> =
-            dataset.initial_storage_options().into_iter().flatten().collect();
-        let (options, manifest) = (HASHER.hash_one(options), dataset.manifest());
-        let pin = (manifest.version, manifest.timestamp_nanos, &manifest.transaction_file);
-        Key(format!("{options} {pin:?} {}/{}", self.store.store_prefix, self.path))
-    }
-}
-
-struct Key(String);
-
-impl CacheKey for Key {
-    type ValueType = CachedFileMetadata;
-
-    fn key(&self) -> Cow<'_, str> {
-        Cow::Borrowed(&self.0)
-    }
-
-    fn type_name() -> &'static str {
-        "Footer"
     }
 }
 

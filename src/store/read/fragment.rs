@@ -13,7 +13,7 @@ use super::deleted::{exact_ranges, physical_ranges, without};
 use super::file::DataFile;
 use super::files::Files;
 use super::remote::SMALL_FILE_BYTES;
-use super::sizes::{Leaf, OFFSET_BYTES, Sizes};
+use super::sizes::{Batches, Leaf, OFFSET_BYTES, Sizes};
 use super::{Column, Form, blob, check_length, concatenated, count};
 use crate::Result;
 
@@ -28,6 +28,8 @@ pub(super) struct OpenFragment {
     /// The physical offsets of deleted rows, in order.
     deleted: OnceCell<Vec<u32>>,
     opened: Vec<OnceCell<DataFile>>,
+    /// In place of `opened`, for files of the first format.
+    batches: Vec<OnceCell<Batches>>,
 }
 
 impl OpenFragment {
@@ -35,8 +37,9 @@ impl OpenFragment {
     pub fn new(files: Arc<Files>, index: usize) -> Self {
         let metadata = files.dataset.fragments()[index].clone();
         let opened = metadata.files.iter().map(|_| OnceCell::new()).collect();
+        let batches = metadata.files.iter().map(|_| OnceCell::new()).collect();
         let fragment = FileFragment::new(files.dataset.clone(), metadata);
-        Self { files, fragment, deleted: OnceCell::new(), opened }
+        Self { files, fragment, deleted: OnceCell::new(), opened, batches }
     }
 
     /// The values of `column` in `live`, ordered ranges of offsets among the live rows.
@@ -97,8 +100,13 @@ impl OpenFragment {
         else {
             return Ok(Sizes::of(count(live), leaf.fixed_width.unwrap_or(OFFSET_BYTES)));
         };
-        if !DataFile::can_open(&self.fragment.metadata().files[index]) {
-            // The first format compresses nothing, so no column takes more than its file.
+        let listed = &self.fragment.metadata().files[index];
+        if is_format_1(listed) {
+            let load = || Batches::load(&self.files, listed).boxed();
+            let batches = self.batches[index].get_or_try_init(load).await?;
+            return Ok(batches.sizes(leaf, &physical_ranges(live, self.deleted().await?)));
+        }
+        if !DataFile::can_open(listed) {
             return Ok(Sizes::of(count(live), self.file_width(index)));
         }
         let (deleted, file) = futures::try_join!(self.deleted(), self.file(index))?;
@@ -201,12 +209,7 @@ impl OpenFragment {
         let config = FragReadConfig::default().with_scan_scheduler(self.files.scheduler());
         let lance = self.fragment.open(&column.stored, config).boxed().await?;
         let rows = count(&physical) as u32;
-        let legacy = self
-            .fragment
-            .metadata()
-            .files
-            .iter()
-            .any(|file| file.file_major_version < 2 && file.file_minor_version < 3);
+        let legacy = self.fragment.metadata().files.iter().any(is_format_1);
         let tasks = match &physical[..] {
             [only] => lance.take_range(only.start as u32..only.end as u32, rows).boxed().await?,
             // The first file format cannot read several ranges at once.
@@ -220,4 +223,8 @@ impl OpenFragment {
         let batches: Vec<RecordBatch> = tasks.buffered(1).try_collect().await?;
         concatenated(&batches.iter().map(|batch| batch.column(0).clone()).collect::<Vec<_>>())
     }
+}
+
+fn is_format_1(file: &lance_table::format::DataFile) -> bool {
+    file.file_major_version < 2 && file.file_minor_version < 3
 }

@@ -14,6 +14,7 @@ mod footer;
 mod fragment;
 mod local;
 mod plain;
+mod remembered;
 mod remote;
 mod sizes;
 
@@ -33,6 +34,7 @@ pub(crate) use column::{Column, EventColumns, Input, fixed_width, nested_field};
 pub(crate) use fetch::WIDE_BYTES;
 use files::Files;
 use fragment::OpenFragment;
+pub(crate) use remembered::Remembered;
 use sizes::Sizes;
 
 use crate::store::storage::contained;

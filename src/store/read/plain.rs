@@ -36,6 +36,7 @@ impl DataFile {
         form: Form,
     ) -> Result<ArrayRef> {
         self.check_rows(ranges)?;
+        self.request_with_indexes(column, ranges);
         let is_simple = column.is_plain_text() || column.is_numeric();
         let pages = if is_simple { self.pages_with(column.stored().id, ranges) } else { vec![] };
         // Each page of a column has an encoding of its own.
@@ -57,6 +58,7 @@ impl DataFile {
         picks: &UInt32Array,
     ) -> Result<Option<ArrayRef>> {
         self.check_rows(rows)?;
+        self.request_with_indexes(column, rows);
         let pages = self.pages_with(column.stored().id, rows);
         if let [page] = &pages[..]
             && column.is_numeric()

@@ -170,7 +170,7 @@ impl EncodingsIo for RemoteFile {
             return futures::future::err(too_short(self.reader.path())).boxed();
         }
         let mut wanted = ranges.clone();
-        if length <= SMALL_FILE_BYTES {
+        if length <= SMALL_FILE_BYTES && !ranges.is_empty() {
             wanted.push(0..length);
         }
         wanted.sort_unstable_by_key(|range| range.start);
@@ -219,4 +219,40 @@ impl std::fmt::Debug for RemoteFile {
 
 fn too_short(path: &Path) -> lance::Error {
     lance::Error::io(format!("{path} is shorter than its metadata says; restore it from a copy"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn any_ranges_give_their_bytes_within_the_limit_of_memory() {
+        let (store, mut random) = (ObjectStore::memory(), StdRng::seed_from_u64(1));
+        let downloads = Arc::new(Downloads::new(4, Arc::default()));
+        let mut content = vec![0_u8; 10 << 20];
+        random.fill(&mut content[..]);
+        let mut files = Vec::new();
+        for number in 0..8 {
+            let (path, bytes) = (Path::from(number.to_string()), &content[number..]);
+            store.put(&path, bytes).await.unwrap();
+            let file = RemoteFile::open(&store, &path, Some(bytes.len() as u64), downloads.clone());
+            files.push((file.await.unwrap(), bytes));
+        }
+        for _ in 0..300 {
+            let (file, bytes) = &files[random.random_range(0..files.len())];
+            let (from, reach) = (random.random_range(0..5 << 20), 1 << random.random_range(4..23));
+            let range = |_| {
+                let start = from + random.random_range(0..reach / 8);
+                start..start + random.random_range(0..reach)
+            };
+            let ranges: Vec<Range<u64>> = (0..3).map(range).collect();
+            let read = file.submit_request(ranges.clone(), 0).await.unwrap();
+            let expected = ranges.iter().map(|it| &bytes[it.start as usize..it.end as usize]);
+            assert!(read.iter().map(|it| &it[..]).eq(expected), "{ranges:?}");
+            assert!(downloads.kept.lock().unwrap().bytes <= KEPT_BYTES);
+        }
+    }
 }

@@ -4,6 +4,7 @@
 //! decoded to learn them.
 
 mod blocks;
+mod format_1;
 mod format_2_0;
 mod zipped;
 
@@ -20,6 +21,8 @@ use lance_encoding::decoder::{PageEncoding, PageInfo};
 use lance_encoding::format::metadata::page_layout::Layout;
 use lance_temporal::NO_ROW;
 use lance_temporal::gather::extent;
+
+pub(super) use format_1::Batches;
 
 use super::column::fixed_width;
 use super::fetch::{WIDE_BYTES, gap_rows};
