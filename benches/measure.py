@@ -105,8 +105,8 @@ def polars_query(job: Job) -> Query:
         seconds = right.with_columns(n=pl.int_ranges(time // second, end // second + 1))
         cut = pl.col("cut")
         held = cuts.with_columns(n=cut // second).join(seconds.explode("n"), on=["key", "n"])
-        held = held.filter(time <= cut, cut < end).group_by("key", "cut")
-        last = held.agg(pl.col(r"^v\d+$").get(time.arg_max()).name.prefix("r_"))
+        by_cut = held.filter(time <= cut, cut < end).group_by("key", "cut")
+        last = by_cut.agg(pl.col(r"^v\d+$").get(time.arg_max()).name.prefix("r_"))
         pieces = cuts.join(last, on=["key", "cut"], how="left").rename({"cut": "timestamp"})
         totals = [
             pl.col("v0").cast(pl.Float64).sum(),
