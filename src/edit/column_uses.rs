@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use crate::base::options::{JoinOptions, Value, WindowOptions};
+use crate::base::options::{Aggregate, JoinOptions, Value, WindowOptions};
 use crate::exec::expr::{column_paths, quoted, rename_columns, select_item};
 use crate::model::entry::Entry;
 use crate::plan::route::{Link, Route, meant_for};
@@ -86,6 +86,7 @@ impl Names<'_> {
         }
 
         if route.resample.is_some() {
+            in_window(&mut view.window, &base);
             let time = view.resample.time.as_deref().unwrap_or(view.options.left_time_column());
             view.resample.time = base(time).or(view.resample.time.take());
             self.in_options(&mut view.options, &route.base, &[&route.base], false);
@@ -181,10 +182,7 @@ impl Names<'_> {
         let in_link = |link: &Link| {
             let (prefix, Relationship { right, options, .. }) = (link.prefix(), &link.relationship);
             if let Some(window) = &link.window {
-                let mut named = window.aggregates.iter().flatten().filter(|it| it.alias.is_none());
-                let mut aggregate = named.find(|it| it.name(&prefix) == name)?.clone();
-                aggregate.column = Some(self.of(right, aggregate.column.as_ref()?)?);
-                return Some(aggregate.name(&prefix));
+                return self.aggregated(window.aggregates.as_ref()?, right, &prefix, name);
             }
             let own = strip(name, &prefix)?;
             let is_given = match &link.columns {
@@ -193,7 +191,24 @@ impl Names<'_> {
             };
             is_given.then(|| self.of(right, own))?.map(|new| prefix + &new)
         };
-        self.of(&route.base, name).or_else(|| route.links.iter().find_map(in_link))
+        let in_bars = || {
+            self.aggregated(route.resample.as_ref()?.aggregates.as_ref()?, &route.base, "", name)
+        };
+        self.of(&route.base, name).or_else(|| route.links.iter().find_map(in_link)).or_else(in_bars)
+    }
+
+    /// The new name of the column `name`, if it is named after one of `all` over `source`.
+    fn aggregated(
+        &self,
+        all: &[Aggregate],
+        source: &str,
+        prefix: &str,
+        name: &str,
+    ) -> Option<String> {
+        let old = all.iter().find(|it| it.alias.is_none() && it.name(prefix) == name)?;
+        let mut new = old.clone();
+        in_aggregate(&mut new, &|name| self.of(source, name));
+        (new != *old).then(|| new.name(prefix))
     }
 }
 
@@ -221,8 +236,15 @@ fn in_item(item: &mut String, scope: Scope) {
 }
 
 fn in_window(window: &mut WindowOptions, scope: Scope) {
-    for column in window.aggregates.iter_mut().flatten().filter_map(|it| it.column.as_mut()) {
-        *column = scope(column).unwrap_or_else(|| column.clone());
+    window.aggregates.iter_mut().flatten().for_each(|aggregate| in_aggregate(aggregate, scope));
+}
+
+fn in_aggregate(aggregate: &mut Aggregate, scope: Scope) {
+    let Some(column) = &mut aggregate.column else { return };
+    match scope(column) {
+        Some(new) => (*column, aggregate.is_expression) = (new, false),
+        None if aggregate.is_expression => in_expression(column, scope),
+        None => {}
     }
 }
 

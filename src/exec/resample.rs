@@ -14,7 +14,10 @@ use super::summary::Summarized;
 use super::task::{Sizes, Task};
 use super::{ColumnPath, EventInputs, Relation};
 use crate::base::options::ResampleOptions;
-use crate::{Resources, Result};
+use crate::{Error, Resources, Result};
+
+/// The options that say which row a tick takes.
+const PICKING: &[&str] = &["method", "tolerance", "tie_break", "quaternions", "skip_nulls"];
 
 impl Relation {
     /// This relation on the grid that `options` describe. Without `resources`, no row is read to
@@ -24,6 +27,7 @@ impl Relation {
         options: &ResampleOptions,
         resources: Option<Resources>,
     ) -> Result<Self> {
+        check_bar_options(options)?;
         let joining = options.join();
         let time = self.input(joining.right_time_column())?;
         let events = EventInputs { time, keys: self.inputs(joining.right_keys())? };
@@ -37,7 +41,15 @@ impl Relation {
             summarized = Some(found);
         }
 
+        let steps = grid.ticks.clone();
         let (grid, ticks) = grid.into_relation(self, &events);
+        if options.aggregates.is_some() {
+            return with_bars(
+                &grid,
+                Join::of_bars(&grid, ticks, steps, self, options)?,
+                summarized,
+            );
+        }
         // The grid's keys and time are all that is needed of a column that is one of them.
         let own: Vec<_> = events.keys.iter().chain([&events.time]).map(|it| &it.path).collect();
         let mut outputs = Output::all(self);
@@ -60,6 +72,38 @@ impl Relation {
         }
         Ok(joined.project(outputs))
     }
+}
+
+/// Fails if `options` mix those of bars with those that pick a row for each tick.
+fn check_bar_options(options: &ResampleOptions) -> Result<()> {
+    let (unfit, problem, remedy): (&[&str], _, _) = match options.aggregates {
+        Some(_) => (PICKING, "does not apply to bars", "leave it or 'aggregates' out"),
+        None => (&["fill"], "only applies to bars", "give 'aggregates', or use 'method'"),
+    };
+    match options.values().iter().find(|(name, _)| unfit.contains(name)) {
+        Some((name, _)) => Err(Error::invalid(format!("option '{name}'"), problem, remedy)),
+        None => Ok(()),
+    }
+}
+
+/// The keys and the time of `grid`, and then the aggregates of `join`.
+fn with_bars(grid: &Relation, join: Join, summarized: Option<Summarized>) -> Result<Relation> {
+    if let Some((side, summarized)) = join.side().zip(summarized) {
+        side.remember(summarized);
+    }
+    let (joined, mut outputs) = (grid.joined(vec![join]), Vec::<Output>::new());
+    for (at, output) in Output::all(&joined).into_iter().enumerate() {
+        let mut name = output.column.name().to_string();
+        if at < grid.columns().len() {
+            name = name.replace('.', "_");
+        }
+        if outputs.iter().any(|it| it.column.name() == name) {
+            let object = format!("column '{name}' of the bars");
+            return Err(Error::invalid(object, "is given twice", "name the aggregate with AS"));
+        }
+        outputs.push(output.named(&name));
+    }
+    Ok(joined.project(outputs))
 }
 
 /// The column at `path`, in which each of some `fields` holds the grid's column with that index.

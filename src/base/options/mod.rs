@@ -2,6 +2,7 @@
 //!
 //! A front end turns what the user typed into a [`Value`] and calls `set` with the option's name.
 
+mod aggregate;
 mod declare;
 mod join;
 mod pairs;
@@ -10,12 +11,13 @@ mod transform;
 mod value;
 mod window;
 
+pub use aggregate::Aggregate;
+pub(crate) use aggregate::Function;
 pub use join::{Interpolate, JoinOptions, Output};
 pub use lance_temporal::interval::Matches;
-pub use lance_temporal::time::{Moment, Offset, Rate};
+pub use lance_temporal::time::{Moment, Offset, Rate, Zone};
 pub use lance_temporal::window::Closed;
-pub use resample::{ResampleMethod, ResampleOptions};
+pub use resample::{Fill, ResampleMethod, ResampleOptions};
 pub use transform::TransformOptions;
 pub use value::Value;
-pub(crate) use window::Function;
-pub use window::{Aggregate, WindowOptions};
+pub use window::WindowOptions;

@@ -3,7 +3,7 @@
 use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
 
 use super::declare::{options, value_from_display};
-use super::{Interpolate, JoinOptions, Moment, Offset, Rate, Value};
+use super::{Aggregate, Interpolate, JoinOptions, Moment, Offset, Rate, Value, Zone};
 use crate::Result;
 
 lance_temporal::keywords! {
@@ -22,6 +22,20 @@ lance_temporal::keywords! {
     }
 }
 
+lance_temporal::keywords! {
+    /// What becomes of a bar without rows.
+    #[derive(Default)]
+    pub enum Fill {
+        /// It is left out.
+        #[default]
+        Off = "none",
+        /// Its counts are 0, and its other aggregates NULL.
+        Null = "null",
+        /// Its counts are 0, and its other aggregates those of the last bar with rows.
+        Previous = "previous",
+    }
+}
+
 options! {
     /// The options of a resampling. It needs either `every` or `rate`.
     ResampleOptions of "a resampling";
@@ -32,7 +46,7 @@ options! {
     /// The unit of the time column, where it is a plain number.
     time_unit: Unit = parse,
     /// The distance between two ticks.
-    every: Offset = parse,
+    every: Offset = step,
     /// Ticks per second.
     rate: Rate = parse,
     /// Where the values at a tick come from.
@@ -51,6 +65,12 @@ options! {
     stop: Moment = moment,
     /// Whether each column takes its own closest value that is not NULL.
     skip_nulls: bool = boolean,
+    /// What is computed over the rows from each tick up to the next, which makes it a bar.
+    aggregates: Vec<Aggregate> = parse_each,
+    /// What becomes of a bar without rows.
+    fill: Fill = parse,
+    /// The zone whose days, weeks and months the ticks follow.
+    time_zone: Zone = parse,
 }
 
 impl ResampleOptions {
@@ -79,6 +99,18 @@ impl ResampleOptions {
 }
 
 impl Value {
+    fn step(&self, option: &str) -> Result<Offset> {
+        let text = match self {
+            Self::Interval { months: 0, .. } => return self.parse(option),
+            Self::Interval { months, days: 0, nanos: 0 } => format!("{months}mo"),
+            Self::Interval { .. } => {
+                return Err(self.rejected(option, "expected either months or a fixed length"));
+            }
+            other => other.text(option)?,
+        };
+        Offset::parse_step(&text).map_err(|reason| self.rejected(option, reason))
+    }
+
     fn moment(&self, option: &str) -> Result<Moment> {
         let Self::Timestamp(nanos) = self else { return self.parse(option) };
         let nanos = i64::try_from(*nanos).map(Moment::Timestamp);
@@ -86,4 +118,4 @@ impl Value {
     }
 }
 
-value_from_display!(Moment, Rate, ResampleMethod);
+value_from_display!(Fill, Moment, Rate, ResampleMethod, Zone);

@@ -26,6 +26,7 @@ const MAX_STEP: u64 = 1 << 16;
 const UNEXPLAINED: &[&str] = &["prefix", "right_filter"];
 
 /// What a user has said of one join.
+#[derive(Clone, Copy)]
 pub(crate) struct Definition<'a> {
     pub name: &'a str,
     pub options: &'a JoinOptions,
@@ -45,7 +46,29 @@ pub(crate) struct Definition<'a> {
     pub frames: Option<&'a [String; 2]>,
 }
 
-impl Definition<'_> {
+impl<'a> Definition<'a> {
+    /// The join of `right` to the `ticks` of a grid over it.
+    pub(super) fn of_grid(
+        ticks: &EventInputs,
+        right: &'a Relation,
+        options: &'a JoinOptions,
+    ) -> Result<Self> {
+        for key in &ticks.keys {
+            keys::check_comparable((&key.label, &key.data_type), (&key.label, &key.data_type))?;
+        }
+        Ok(Self {
+            name: right.name(),
+            options,
+            is_lookup: false,
+            is_interval: false,
+            window: None,
+            columns: None,
+            has_conventional_unit: false,
+            via: None,
+            frames: None,
+        })
+    }
+
     /// A column of each side, as times in the units that the options give.
     pub(super) fn time_columns(&self, left: &Input, right: &Input) -> Result<[TimeColumn; 2]> {
         let options = self.options;
@@ -96,13 +119,15 @@ impl Join {
         } else {
             let events =
                 EventInputs { time: left.input(options.left_time_column())?, keys: left_keys };
-            let temporal = Temporal::bind(left, events, &right, definition)?;
+            let temporal = || Temporal::bind(left, events.clone(), &right, definition);
             match definition.window {
-                Some(window) => Box::new(Window::bind(temporal, window, &prefix)?),
-                None if definition.is_interval => {
-                    Box::new(Interval::bind(temporal, &outputs, definition)?)
+                Some(window) => {
+                    Box::new(Window::bind((left, &events), &right, definition, window, &prefix)?)
                 }
-                None => columnwise(temporal, &outputs, definition, false)?,
+                None if definition.is_interval => {
+                    Box::new(Interval::bind(temporal()?, &outputs, definition)?)
+                }
+                None => columnwise(temporal()?, &outputs, definition, false)?,
             }
         };
         Ok(Self::new(matcher, definition))
@@ -116,25 +141,12 @@ impl Join {
         outputs: &[Output],
         options: &JoinOptions,
     ) -> Result<Self> {
-        let definition = Definition {
-            name: right.name(),
-            options,
-            is_lookup: false,
-            is_interval: false,
-            window: None,
-            columns: None,
-            has_conventional_unit: false,
-            via: None,
-            frames: None,
-        };
-        for key in &ticks.keys {
-            keys::check_comparable((&key.label, &key.data_type), (&key.label, &key.data_type))?;
-        }
+        let definition = Definition::of_grid(&ticks, right, options)?;
         let temporal = Temporal::bind(grid, ticks, right, &definition)?;
         Ok(Self::new(columnwise(temporal, outputs, &definition, true)?, &definition))
     }
 
-    fn new(matcher: Box<dyn Matcher>, definition: &Definition) -> Self {
+    pub(super) fn new(matcher: Box<dyn Matcher>, definition: &Definition) -> Self {
         let window = definition.window.map(WindowOptions::values).unwrap_or_default();
         let given = definition.options.values().into_iter().chain(window);
         let given = given.filter(|(name, _)| !UNEXPLAINED.contains(name));

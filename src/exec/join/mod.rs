@@ -3,7 +3,9 @@
 //! The left keeps its order and its positions. A chunk of its rows is held with their matches, and
 //! the right side is streamed past them, so no memory follows the right's size but a lookup's keys.
 
+mod aggregate;
 mod asof;
+mod bars;
 mod bind;
 mod interpolate;
 mod interval;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::buffer::ScalarBuffer;
 use lance_temporal::asof::{Events, Probes, ProbesBuilder, RowRange, Sweep};
 use lance_temporal::known::KnownProbes;
+use lance_temporal::time::Grid;
 use lance_temporal::window::{Findings, Frame, Scan, Wanted, Windows};
 use lance_temporal::{Direction, Rule, offsets};
 
@@ -95,6 +97,36 @@ impl Temporal {
             Some(index) => index.needed_within(probes, frame),
             None => self.right.everything(),
         };
+        self.within_share(task, left, needed)
+    }
+
+    /// The right rows in the bars of `grid` that `probes` start.
+    pub(super) async fn needed_in_bars(
+        &self,
+        task: &Task,
+        left: &LeftRows,
+        probes: &Probes,
+        grid: &Grid,
+    ) -> Step<Vec<RowRange>> {
+        let needed = match self.right.index(task, true).await? {
+            Some(index) => index.needed_in_bars(probes, grid),
+            None => self.right.everything(),
+        };
+        self.within_share(task, left, needed)
+    }
+
+    /// For each left row, the position of its match.
+    pub(super) async fn closest(&self, task: &Task, left: &LeftRows) -> Step<ScalarBuffer<u64>> {
+        let indexed = self.index(left)?;
+        Ok(self.sweep(task, left, &indexed).await?.finish().into())
+    }
+
+    fn within_share(
+        &self,
+        task: &Task,
+        left: &LeftRows,
+        needed: Vec<RowRange>,
+    ) -> Step<Vec<RowRange>> {
         let rows = needed.iter().map(|range| range.rows.end - range.rows.start).sum();
         task.check_share(left.positions.len(), rows, self.right.relation.extent())?;
         Ok(needed)
@@ -137,9 +169,21 @@ impl Side {
         windows: &Arc<Windows>,
         wanted: &Wanted,
     ) -> Result<Findings> {
+        Ok(self.fold(task, needed, reading, windows, wanted).await?.finish()?)
+    }
+
+    /// Like [`Self::scan`], without its last step.
+    pub(super) async fn fold(
+        self: &Arc<Self>,
+        task: &Task,
+        needed: Vec<RowRange>,
+        reading: Reading,
+        windows: &Arc<Windows>,
+        wanted: &Wanted,
+    ) -> Result<Scan> {
         let start = || Scan::new(windows, &self.axis, wanted);
         let scans = self.stream(task, needed, reading, start, Scan::feed).await?;
         let all = scans.into_iter().reduce(Scan::absorb);
-        Ok(all.ok_or_else(|| Error::Internal("no thread scanned the windows".into()))?.finish()?)
+        all.ok_or_else(|| Error::Internal("no thread scanned the windows".into()))
     }
 }

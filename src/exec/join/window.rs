@@ -1,24 +1,28 @@
 //! A window: aggregates of the right rows in a span of time around each left row.
 //!
-//! It reaches exactly that span. Only `list` holds the rows in it.
+//! It reaches exactly that span. Only `list` and quantiles hold the rows in it.
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Field};
 use async_trait::async_trait;
+use lance_temporal::Decimal;
 use lance_temporal::asof::RowRange;
-use lance_temporal::window::{Findings, Frame, Reduction, Wanted, Windows};
+use lance_temporal::time::Grid;
+use lance_temporal::window::{Findings, Frame, Reduction, Wanted, Windows, quantiles};
 
+use super::aggregate::{arguments, before_window};
 use super::known;
 use super::side::Reading;
 use super::temporal::Indexed;
-use super::{LeftRows, Matcher, Matches, Temporal};
+use super::{Definition, LeftRows, Matcher, Matches, Temporal};
 use crate::base::options::{Aggregate, Function, WindowOptions};
-use crate::exec::column::{Column, Spans};
+use crate::exec::column::{Column, Form, Spans};
 use crate::exec::positions::Positions;
 use crate::exec::task::{Demand, Step, Task};
-use crate::exec::{Attribute, ColumnPath, Input, Relation};
+use crate::exec::{Attribute, ColumnPath, EventInputs, Input, Relation};
 use crate::store::read::{WIDE_BYTES, fixed_width};
 use crate::{Result, ResultExt};
 
@@ -38,25 +42,44 @@ enum Method {
     First,
     Last,
     List,
+    /// It is taken from the list.
+    Quantile(f64),
+}
+
+impl Method {
+    /// How its rows are picked.
+    fn picking(self) -> Self {
+        if matches!(self, Self::Quantile(_)) { Self::List } else { self }
+    }
 }
 
 pub(super) struct Window {
     temporal: Temporal,
     frame: Frame,
+    /// The grid whose bars take the place of the frame.
+    bars: Option<Grid>,
+    /// The join that finds the last row before each window, if that belongs to it.
+    prevailing: Option<Temporal>,
     aggregates: Vec<(Method, Input)>,
     columns: Vec<Attribute>,
 }
 
 impl Window {
-    pub fn bind(temporal: Temporal, options: &WindowOptions, prefix: &str) -> Result<Self> {
+    pub fn bind(
+        (left, events): (&Relation, &EventInputs),
+        right: &Relation,
+        definition: &Definition,
+        options: &WindowOptions,
+        prefix: &str,
+    ) -> Result<Self> {
+        let mut all = options.aggregates.clone().unwrap_or_else(|| vec![Aggregate::COUNT_ROWS]);
+        let (right, inputs) = arguments(right, &mut all)?;
+        let temporal = Temporal::bind(left, events.clone(), &right, definition)?;
         let (side, mut aggregates, mut columns) = (&temporal.right, Vec::new(), Vec::new());
-        for aggregate in options.aggregates.clone().unwrap_or_else(|| vec![Aggregate::COUNT_ROWS]) {
+        for (aggregate, input) in all.iter().zip(inputs) {
             let about = || format!("in the aggregate {aggregate}");
             // Every row in a window has a time, so counting those counts the rows.
-            let input = match &aggregate.column {
-                Some(name) => side.relation.input(name).context(about)?,
-                None => side.events.time.clone(),
-            };
+            let input = input.unwrap_or_else(|| side.events.time.clone());
             let method = match aggregate.function {
                 Function::Count => Method::Reduced(Reduction::Count),
                 Function::Sum => Method::Reduced(Reduction::Sum),
@@ -67,11 +90,20 @@ impl Window {
                 Function::First => Method::First,
                 Function::Last => Method::Last,
                 Function::List => Method::List,
+                Function::Median | Function::Quantile => {
+                    Method::Quantile(aggregate.share.map_or(0.5, Decimal::to_f64))
+                }
             };
             let (name, values) = (aggregate.name(prefix), side.relation.attribute(&input.path));
             columns.push(match method {
                 Method::Reduced(reduction) => {
                     let data_type = reduction.data_type(&input.label, &input.data_type);
+                    Attribute::computed(name, data_type.context(about)?)
+                }
+                Method::Quantile(_) => {
+                    // Both take any kind of number.
+                    let data_type =
+                        Reduction::StandardDeviation.data_type(&input.label, &input.data_type);
                     Attribute::computed(name, data_type.context(about)?)
                 }
                 Method::First | Method::Last => {
@@ -84,14 +116,27 @@ impl Window {
             aggregates.push((method, input));
         }
         let frame = Frame::of(&side.axis, options.closed.unwrap_or_default());
-        Ok(Self { temporal, frame, aggregates, columns })
+        let prevailing = (options.prevailing == Some(true))
+            .then(|| before_window(&temporal, definition, options))
+            .transpose()?;
+        Ok(Self { temporal, frame, bars: None, prevailing, aggregates, columns })
+    }
+
+    /// The same aggregates over the bars of `grid`, whose ticks are its left rows.
+    pub fn over_bars(self, grid: Grid) -> Self {
+        Self { bars: Some(grid), ..self }
+    }
+
+    /// Whether its column at `index` counts rows or values.
+    pub fn counts(&self, index: usize) -> bool {
+        self.aggregates[index].0 == Method::Reduced(Reduction::Count)
     }
 
     /// The right's columns that those of `wanted` with `method` are picked from.
     fn picked(&self, wanted: &[ColumnPath], method: Method) -> Vec<ColumnPath> {
         let source = |column: &ColumnPath| {
             let (its, input) = &self.aggregates[column.index];
-            (*its == method).then(|| input.path.then(&column.fields))
+            (its.picking() == method).then(|| input.path.then(&column.fields))
         };
         wanted.iter().filter_map(source).collect()
     }
@@ -113,7 +158,7 @@ impl Window {
                     reading.rows = reading.rows.min(self.rows_per_read(task, input, needed).await?);
                 }
                 Method::First | Method::Last => request.ends = true,
-                Method::List => request.rows = true,
+                Method::List | Method::Quantile(_) => request.rows = true,
             }
         }
         Ok((request, reading))
@@ -174,19 +219,37 @@ impl Matcher for Window {
         let kernel =
             self.temporal.probe_bytes(threads) + WINDOW_BYTES + SLOT_BYTES * threads * count;
         let ends = self.temporal.known.as_ref().map_or(0, |_| known::ROW_BYTES * threads);
-        demand.working += kernel + covered + ends;
+        let before = self.prevailing.as_ref().map_or(0, |it| it.probe_bytes(threads));
+        demand.working += kernel + covered + ends + before;
         Ok(demand)
     }
 
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
         let indexed = self.temporal.index(left)?;
-        let needed = self.temporal.needed(task, left, indexed.probes(), Some(self.frame)).await?;
+        let needed = match &self.bars {
+            Some(grid) => self.temporal.needed_in_bars(task, left, indexed.probes(), grid).await?,
+            None => self.temporal.needed(task, left, indexed.probes(), Some(self.frame)).await?,
+        };
         let (request, reading) = self.request(task, wanted, &needed).await?;
         let (found, visibility) = match indexed {
             Indexed::Plain(probes) => {
-                let windows = Arc::new(Windows::new(&probes, self.frame));
+                let windows = Arc::new(match &self.bars {
+                    Some(grid) => Windows::of_bars(&probes, grid),
+                    None => Windows::new(&probes, self.frame),
+                });
                 drop(probes);
-                (self.temporal.right.scan(task, needed, reading, &windows, &request).await?, None)
+                let (side, paths) = (&self.temporal.right, reading.columns.clone());
+                let scan = side.fold(task, needed, reading, &windows, &request).await?;
+                let found = match &self.prevailing {
+                    Some(before) => {
+                        let rows = before.closest(task, left).await?;
+                        let values = self.right().fetch(task, &rows, &paths).await?;
+                        let values = Column::read(&values, Form::Compared, task.workers).await?;
+                        scan.finish_with(&rows, &values)?
+                    }
+                    None => scan.finish()?,
+                };
+                (found, None)
             }
             Indexed::Known(known, probes) => {
                 let windows = (&probes, self.frame);
@@ -209,6 +272,11 @@ impl Matcher for Window {
             Method::First => picked[0].next(),
             Method::Last => picked[1].next(),
             Method::List => Some(known::lists(picked[2].next()?, &spans, visibility.as_ref())),
+            Method::Quantile(share) => {
+                let lists = known::lists(picked[2].next()?, &spans, visibility.as_ref());
+                let pick = move |lists: &[ArrayRef], _: usize| Ok(quantiles(&lists[0], share)?);
+                Some(Column::Mapped(vec![lists], left.positions.len(), Arc::new(pick)))
+            }
         };
         Ok(Matches {
             columns: wanted.iter().filter_map(column).collect(),

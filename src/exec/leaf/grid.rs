@@ -31,7 +31,9 @@ const MAX_TICKS: i128 = 10_000_000_000;
 type Run = (u32, Range<i128>);
 
 pub(crate) struct Grid {
-    ticks: time::Grid,
+    pub(in crate::exec) ticks: time::Grid,
+    /// Whether a key's ticks start with that of its first row's bar, instead of after that row.
+    has_bars: bool,
     time_type: DataType,
     /// For each key column, its value for each key.
     keys: Vec<ArrayRef>,
@@ -77,8 +79,17 @@ impl Grid {
             return Err(Error::invalid(&time.label, "is both the time and a key", remedy));
         }
         let clock = TimeColumn::new(&time.label, &time.data_type, options.time_unit)?;
+        let (origin, limits) = (options.origin, [options.start, options.stop]);
+        let (zone, has_bars) = (options.time_zone.as_ref(), options.aggregates.is_some());
+        let has_dates =
+            matches!(time.data_type, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64);
+        let said = zone.map_or_else(|| said.clone(), |zone| format!("{said} in {zone}"));
         Ok(Self {
-            ticks: time::Grid::new(clock, step, options.origin, [options.start, options.stop])?,
+            ticks: match zone.is_some() || (has_bars && has_dates) {
+                true => time::Grid::in_zone(clock, step, origin, limits, zone)?,
+                false => time::Grid::new(clock, step, origin, limits)?,
+            },
+            has_bars,
             time_type: time.data_type.clone(),
             keys: keys.iter().map(|key| new_empty_array(&key.data_type)).collect(),
             first_ticks: Vec::new(),
@@ -109,7 +120,10 @@ impl Grid {
             }
             first += u64::from(summary.rows());
         }
-        let extents = extents.finish();
+        let mut extents = extents.finish();
+        if self.has_bars {
+            extents.iter_mut().for_each(|it| it.first = self.ticks.bar(it.first).start);
+        }
         let positions = extents.iter().map(|extent| extent.row).collect();
         let keys = relation.fetch(task, &positions, &paths[1..]).await.map_err(Stop::into_error)?;
         self.keys = Column::read(&keys, Form::Output, task.workers).await?;

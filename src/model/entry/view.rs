@@ -25,6 +25,9 @@ const OWN_OPTIONS: &[&str] = &[
     "before",
     "after",
     "aggregates",
+    "prevailing",
+    "fill",
+    "time_zone",
     "joins",
     "filter",
     "result_filter",
@@ -49,6 +52,7 @@ pub struct View {
     pub options: JoinOptions,
     /// The grid of a resampling. What it shares with a join, such as `by`, is in `options`.
     pub(crate) resample: Box<ResampleOptions>,
+    /// Its window, or the `aggregates` of a resampling.
     pub(crate) window: Box<WindowOptions>,
     pub(crate) joins: BTreeMap<String, JoinEntry>,
     /// A condition on the base's rows.
@@ -163,6 +167,9 @@ impl View {
         unknown.retain(|name, value| match self.kind.as_str() {
             _ if is_known && SHAPE_OPTIONS.contains(&name.as_str()) => {
                 self.set(name, &from_json(value)).is_err()
+            }
+            Self::TEMPORAL_RESAMPLE if name == "aggregates" => {
+                self.window.set(name, &from_json(value)).is_err()
             }
             Self::TEMPORAL_RESAMPLE => self.resample.set(name, &from_json(value)).is_err(),
             Self::TEMPORAL_WINDOW => self.window.set(name, &from_json(value)).is_err(),

@@ -125,9 +125,11 @@ impl Route {
         if view.base.is_empty() {
             return Err(Error::invalid(object(), "has no base", "name a member in 'base'"));
         }
+        let mut window = WindowOptions::clone(&view.window);
+        let aggregates = window.aggregates.take_if(|_| view.kind == View::TEMPORAL_RESAMPLE);
         for (kind, given) in [
             (View::TEMPORAL_RESAMPLE, view.resample.values()),
-            (View::TEMPORAL_WINDOW, view.window.values()),
+            (View::TEMPORAL_WINDOW, window.values()),
         ] {
             if let Some((option, _)) = given.first().filter(|_| view.kind != kind) {
                 let problem =
@@ -152,7 +154,8 @@ impl Route {
                 let remedy = "leave out 'include' and 'relationship', and join in a view over it";
                 return Err(Error::invalid(object(), "resamples its base alone", remedy));
             }
-            let mut options = ResampleOptions::clone(&view.resample);
+            let mut options =
+                ResampleOptions { aggregates, ..ResampleOptions::clone(&view.resample) };
             view.options.values().iter().try_for_each(|(name, value)| options.set(name, value))?;
             return Ok(Self { resample: Some(options), ..route });
         }

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use super::{Interval, Span, Summary, coalesce};
 use crate::asof::{Probes, RowRange, Sorted, Width};
 use crate::keys::KeyTable;
-use crate::time::{Axis, Side, Tick};
+use crate::time::{Axis, Grid, Side, Tick};
 use crate::window::Frame;
 
 /// A key with up to this many probes is pruned probe by probe even where its rows are mixed in.
@@ -94,6 +94,21 @@ impl SummaryIndex {
         match &probes.0 {
             Width::Narrow(probes) => self.needed_by(probes, frame),
             Width::Wide(probes) => self.needed_by(probes, frame),
+        }
+    }
+
+    /// Like [`Self::needed`], with every row in the [bars](crate::window::Windows::of_bars) of `probes`.
+    pub fn needed_in_bars(&self, probes: &Probes, grid: &Grid) -> Vec<RowRange> {
+        fn of<T: Tick>(index: &SummaryIndex, probes: &Sorted<T>, grid: &Grid) -> Vec<RowRange> {
+            let reach = |probe: usize, _: &[i128]| {
+                let bar = grid.bar(probes.times[probe].into());
+                (bar.start, bar.end - 1)
+            };
+            index.within_reach(&probes.keys, |key| probes.group(key), reach)
+        }
+        match &probes.0 {
+            Width::Narrow(probes) => of(self, probes, grid),
+            Width::Wide(probes) => of(self, probes, grid),
         }
     }
 

@@ -7,13 +7,14 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::str::FromStr;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
 use arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use arrow::temporal_conversions::timestamp_ns_to_datetime;
 
 use super::axis::{Kind, gcd};
+use super::calendar::{Calendar, Zone};
 use super::raw::{float_to_raw, raw_to_float};
-use super::{Offset, TimeColumn, to_array};
+use super::{Offset, RawTimes, TimeColumn, to_array};
 use crate::{Decimal, Error, Result, Tolerance, Unit};
 
 /// Tick numbers stay within this, so that no search overflows.
@@ -99,6 +100,9 @@ pub struct Grid {
     parts: i128,
     /// The least and the greatest raw value that a tick may have.
     limits: (i128, i128),
+    /// Where ticks are days or months apart: their calendar, and a nanosecond in the units of `step`.
+    /// `origin` and `step` then only say about where a tick is.
+    calendar: Option<(Calendar, Fraction)>,
 }
 
 impl Grid {
@@ -109,6 +113,9 @@ impl Grid {
         origin: Option<Moment>,
         [start, stop]: [Option<Moment>; 2],
     ) -> Result<Self> {
+        if matches!(step, Step::Every(Offset(_, 1..))) {
+            return Self::in_zone(column, step, origin, [start, stop], None);
+        }
         let place = |option, moment: Option<Moment>| {
             let length = moment.map(|moment| match moment {
                 Moment::Timestamp(nanos) => Tolerance::Nanos(nanos),
@@ -150,7 +157,59 @@ impl Grid {
         {
             return Err(Error::Duration("'start' is after 'stop'; swap them"));
         }
-        Ok(Self { column, origin, step, parts, limits })
+        Ok(Self { column, origin, step, parts, limits, calendar: None })
+    }
+
+    /// Like [`Self::new`], where days, weeks and months are those of `zone`, or else of UTC. Without
+    /// an `origin`, a Monday's midnight is on the grid or, if it counts months, a year's first.
+    pub fn in_zone(
+        column: TimeColumn,
+        step: Step,
+        origin: Option<Moment>,
+        limits: [Option<Moment>; 2],
+        zone: Option<&Zone>,
+    ) -> Result<Self> {
+        use arrow::datatypes::DataType::{Date32, Date64};
+        if column.kind == Kind::Elapsed {
+            let problem = "has no dates, so it has no time zone and no months";
+            return Err(Error::unfit(&column.label, &column.data_type, problem));
+        }
+        // A date is the same in every zone.
+        let zone = zone.filter(|_| !matches!(column.data_type, Date32 | Date64));
+        let nanosecond = column.nanos((1, 1), || "a calendar".into())?;
+        let given = match origin {
+            None => None,
+            Some(Moment::Timestamp(nanos)) => Some(nanos),
+            Some(Moment::Elapsed(offset)) => {
+                let (top, bottom) = column.length("origin", offset.0)?;
+                let nanos = top.saturating_mul(nanosecond.1) / bottom.saturating_mul(nanosecond.0);
+                Some(i64::try_from(nanos).map_err(|_| column.too_precise())?)
+            }
+        };
+        let every = if let Step::Every(every) = step { every } else { Offset::ZERO };
+        let calendar = Calendar::new(every, zone, given);
+        let origin = origin.or(Some(Moment::Timestamp(calendar.nanos(0) as i64)));
+        let Some(nanos) = calendar.step() else { return Self::new(column, step, origin, limits) };
+        let nanos =
+            i64::try_from(nanos).map_err(|_| Error::Duration("a step is at most 292 years"))?;
+        let mean = Step::Every(Offset(Tolerance::Nanos(nanos), 0));
+        Ok(Self {
+            calendar: Some((calendar, nanosecond)),
+            ..Self::new(column, mean, origin, limits)?
+        })
+    }
+
+    /// The raw times from the last tick that is not after `raw` up to the next.
+    pub fn bar(&self, raw: i128) -> Range<i128> {
+        let next = self.first_from(raw.saturating_add(1));
+        self.raw(next - 1)..self.raw(next)
+    }
+
+    /// For each of `times`, the tick that starts its bar.
+    pub fn floor(&self, times: &dyn Array) -> Result<ArrayRef> {
+        let raw = RawTimes::read(times)?;
+        let start = |row| raw.get(row).map_or(0, |time| self.bar(time).start);
+        to_array((0..raw.len()).map(start), raw.nulls.clone(), &self.column.data_type)
     }
 
     /// The numbers of the ticks from raw time `first` to `last`, inclusive.
@@ -166,7 +225,7 @@ impl Grid {
     pub fn times(&self, runs: &[Range<i128>]) -> Result<ArrayRef> {
         let mut raw = Vec::new();
         for run in runs {
-            if self.column.kind == Kind::Float {
+            if self.column.kind == Kind::Float || self.calendar.is_some() {
                 raw.extend(run.clone().map(|tick| self.raw(tick)));
                 continue;
             }
@@ -194,7 +253,12 @@ impl Grid {
     }
 
     fn raw(&self, tick: i128) -> i128 {
-        self.column.nearest(self.numerator(tick), self.parts)
+        match &self.calendar {
+            Some((calendar, (top, bottom))) => {
+                self.column.nearest(calendar.nanos(tick).saturating_mul(*top), *bottom)
+            }
+            None => self.column.nearest(self.numerator(tick), self.parts),
+        }
     }
 
     /// The first tick that is not before `raw`: a guess in floats, then an exact search around it.
@@ -222,7 +286,7 @@ impl TimeColumn {
     /// A length in raw steps, or for a float column in its own numbers.
     fn length(&self, option: &'static str, length: Tolerance) -> Result<Fraction> {
         match length {
-            _ if Offset(length).signum() == 0 => Ok((0, 1)),
+            _ if Offset(length, 0).signum() == 0 => Ok((0, 1)),
             Tolerance::Nanos(nanos) => {
                 self.nanos((nanos.into(), 1), || format!("'{option}' as a duration"))
             }

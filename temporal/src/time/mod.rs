@@ -6,12 +6,14 @@
 
 mod array;
 mod axis;
+mod calendar;
 mod grid;
 mod raw;
 mod shift;
 
 pub(crate) use array::to_array;
 pub use axis::{Axis, Side, TimeColumn};
+pub use calendar::Zone;
 pub use grid::{Grid, Moment, Rate, Step};
 pub(crate) use raw::{Raw, RawTimes, float_to_raw, raw_to_float};
 pub(crate) use shift::Length;

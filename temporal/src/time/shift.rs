@@ -7,13 +7,46 @@ use super::Axis;
 use super::raw::{float_to_raw, raw_to_float};
 use crate::{Decimal, Error, Result, Tolerance, parse_duration};
 
+/// The mean length of a month in nanoseconds.
+pub(super) const MONTH: i64 = 2_629_746_000_000_000;
+
 /// A length of time of either sign: a duration, or a number in a numeric column's own units.
+/// The step of a grid can also be some months.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Offset(pub(crate) Tolerance);
+pub struct Offset(pub(crate) Tolerance, pub(super) u32);
 
 impl Offset {
     /// No time at all, in any unit.
-    pub const ZERO: Self = Self(Tolerance::Nanos(0));
+    pub const ZERO: Self = Self(Tolerance::Nanos(0), 0);
+
+    /// Reads the step of a grid, which may be months or years, as in `3 months` or `1y`.
+    pub fn parse_step(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let (count, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(0));
+        let months = match unit.to_lowercase().as_str() {
+            "mo" | "mon" | "mons" | "month" | "months" => 1,
+            "y" | "year" | "years" => 12,
+            _ => return text.parse(),
+        };
+        match count.trim().parse::<u16>() {
+            Ok(count @ 1..) => Ok(Self(Tolerance::Nanos(MONTH), u32::from(count) * months)),
+            _ => Err(Error::Duration("expected a positive whole number of months or years")),
+        }
+    }
+
+    /// The same length in the other direction.
+    pub fn negated(self) -> Self {
+        let length = match self.0 {
+            Tolerance::Nanos(nanos) => Tolerance::Nanos(-nanos),
+            Tolerance::Bare(it) => Tolerance::Bare(Decimal { digits: -it.digits, ..it }),
+        };
+        Self(length, self.1)
+    }
+
+    /// The length in nanoseconds, unless it is a bare number or some months.
+    pub fn nanos(self) -> Option<i64> {
+        self.0.nanos().filter(|_| self.1 == 0)
+    }
 
     /// -1, 0 or 1.
     pub fn signum(self) -> i128 {
@@ -28,16 +61,19 @@ impl FromStr for Offset {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(Self(match Decimal::parse(text.trim()) {
-            Some(number) => Tolerance::Bare(number),
-            None => Tolerance::Nanos(parse_duration(text)? as i64),
-        }))
+        Ok(Self(
+            match Decimal::parse(text.trim()) {
+                Some(number) => Tolerance::Bare(number),
+                None => Tolerance::Nanos(parse_duration(text)? as i64),
+            },
+            0,
+        ))
     }
 }
 
 impl Display for Offset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        if self.1 > 0 { write!(f, "{}mo", self.1) } else { self.0.fmt(f) }
     }
 }
 

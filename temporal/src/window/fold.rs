@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use super::Windows;
 use super::extreme::{Greatest, GreatestBytes};
 use super::known::KnownWindows;
-use super::sum::{ExactSum, FloatSum, Moments};
+use super::sum::{ExactMoments, ExactSum, FloatSum, Moments};
 use crate::{Error, Result};
 
 /// What a window's values are reduced to. NULLs are skipped.
@@ -58,6 +58,10 @@ impl Reduction {
             (Self::Sum | Self::Mean, _) if input.is_numeric() || *input == Boolean => {
                 of::<ExactSum>
             }
+            (Self::StandardDeviation, Decimal32(..) | Decimal64(..) | Decimal128(..=28, _)) => {
+                of::<ExactMoments>
+            }
+            (Self::StandardDeviation, _) if input.is_integer() => of::<ExactMoments>,
             (Self::StandardDeviation, _) if input.is_numeric() => of::<Moments>,
             (_, Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView) if extreme => {
                 of::<GreatestBytes>
@@ -100,6 +104,9 @@ pub(super) trait Accumulator: Any + Send {
     /// One value for each left row of `windows`.
     fn finish(self: Box<Self>, windows: Option<&Windows>) -> Result<ArrayRef>;
 
+    /// Like [`Self::finish`], with one more of `values` in each left row's window.
+    fn finish_with(self: Box<Self>, windows: &Windows, values: &dyn Array) -> Result<ArrayRef>;
+
     /// Like [`Self::finish`], where the slots are those of `windows`.
     fn finish_known(self: Box<Self>, windows: &KnownWindows) -> Result<ArrayRef>;
 }
@@ -130,6 +137,14 @@ impl<F: ColumnFold> Accumulator for Slots<F> {
         let Self { reduction, input, slots } = *self;
         let folded = windows.map(|windows| windows.slide(slots)).unwrap_or_default();
         F::finish(&folded, &input, reduction)
+    }
+
+    fn finish_with(mut self: Box<Self>, windows: &Windows, values: &dyn Array) -> Result<ArrayRef> {
+        self.slots = windows.slide(std::mem::take(&mut self.slots));
+        let rows = self.slots.len();
+        self.slots.push(F::default());
+        self.feed(&Vec::from_iter(0..rows as u32), values)?;
+        F::finish(&self.slots[..rows], &self.input, self.reduction)
     }
 
     fn finish_known(self: Box<Self>, windows: &KnownWindows) -> Result<ArrayRef> {

@@ -16,17 +16,19 @@
 mod extreme;
 mod fold;
 pub(crate) mod known;
+mod quantile;
 mod scan;
 mod sum;
 
 use std::ops::Range;
 
 pub use fold::Reduction;
+pub use quantile::quantiles;
 pub use scan::{Covered, Findings, Scan, Wanted};
 
 use crate::asof::{Probes, Sorted, Width};
 use crate::keys::KeyTable;
-use crate::time::{Axis, Length, Tick};
+use crate::time::{Axis, Grid, Length, Tick};
 use fold::Fold;
 
 crate::keywords! {
@@ -84,20 +86,30 @@ pub struct Windows {
 impl Windows {
     /// Lays `frame` around each of `probes`.
     pub fn new(probes: &Probes, frame: Frame) -> Self {
+        Self::of(probes, |time| frame.around(time))
+    }
+
+    /// The bar of `grid` that each of `probes` is in. Their axis has the grid's column on both sides,
+    /// without a unit, so that its ticks are raw values.
+    pub fn of_bars(probes: &Probes, grid: &Grid) -> Self {
+        Self::of(probes, |time| grid.bar(time))
+    }
+
+    fn of(probes: &Probes, window: impl Fn(i128) -> Range<i128>) -> Self {
         match &probes.0 {
-            Width::Narrow(probes) => Self::around(probes, frame),
-            Width::Wide(probes) => Self::around(probes, frame),
+            Width::Narrow(probes) => Self::around(probes, window),
+            Width::Wide(probes) => Self::around(probes, window),
         }
     }
 
-    fn around<T: Tick>(probes: &Sorted<T>, frame: Frame) -> Self {
+    fn around<T: Tick>(probes: &Sorted<T>, window: impl Fn(i128) -> Range<i128>) -> Self {
         let mut cuts = Vec::with_capacity(2 * probes.times.len());
         let mut spans = Vec::with_capacity(probes.times.len());
         let (mut groups, mut bounds) = (Vec::new(), Vec::new());
         for key in 0..probes.groups.len() as u32 {
             let (group, first_cut, first_span) = (probes.group(key), cuts.len(), spans.len());
             bounds.clear();
-            bounds.extend(probes.times[group.clone()].iter().map(|&it| frame.around(it.into())));
+            bounds.extend(probes.times[group.clone()].iter().map(|&it| window(it.into())));
             let mut opened = 0;
             for (at, window) in bounds.iter().enumerate() {
                 while let Some(next) = bounds.get(opened).filter(|next| next.start <= window.end) {

@@ -156,9 +156,49 @@ impl Scan {
         }
         Ok(found)
     }
+
+    /// Like [`Self::finish`], where the last row before each window belongs to it. For each left row,
+    /// `prevailing` is that row's position or [`NO_ROW`], and `columns` have its values or NULL.
+    pub fn finish_with(mut self, prevailing: &[u64], columns: &[ArrayRef]) -> Result<Findings> {
+        let (windows, accumulators) =
+            (self.windows.clone(), std::mem::take(&mut self.accumulators));
+        let mut found = self.finish()?;
+        for (column, slots) in accumulators {
+            found.reduced.push(slots.finish_with(&windows, &columns[column])?);
+        }
+        for ((first, last), &row) in found.first.iter_mut().zip(&mut found.last).zip(prevailing) {
+            if row != NO_ROW {
+                (*first, *last) = (row, if *last == NO_ROW { row } else { *last });
+            }
+        }
+        if !found.covered.windows.is_empty() {
+            found.covered = found.covered.with(&windows, prevailing);
+        }
+        Ok(found)
+    }
 }
 
 impl Covered {
+    /// The positions and windows, with each window's `prevailing` row in front of its own. A window
+    /// that overlaps an earlier one has it there already.
+    fn with(mut self, all: &Windows, prevailing: &[u64]) -> Self {
+        let (mut positions, mut copied) = (Vec::with_capacity(self.positions.len()), 0);
+        for (_, row) in &all.spans {
+            let (window, before) = (&mut self.windows[*row as usize], prevailing[*row as usize]);
+            if window.start >= copied {
+                copied = window.start;
+                if before != NO_ROW && positions.last() != Some(&before) {
+                    positions.push(before);
+                }
+            }
+            let start = positions.len() - (copied - window.start) - usize::from(before != NO_ROW);
+            positions.extend_from_slice(&self.positions[copied..window.end]);
+            copied = window.end;
+            *window = start..positions.len();
+        }
+        Self { positions, windows: self.windows, ..Self::default() }
+    }
+
     fn new(all: &Windows, mut rows: Vec<(u32, i128, u64)>) -> Self {
         rows.sort_unstable();
         let mut starts = vec![0; all.slots() + 1];

@@ -148,11 +148,7 @@ impl ColumnFold for ExactSum {
     }
 
     fn finish(windows: &[Self], input: &DataType, how: Reduction) -> Result<ArrayRef> {
-        use DataType::*;
-        let scale = match input {
-            Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s) => *s,
-            _ => 0,
-        };
+        let scale = scale(input);
         let problem = "has a sum of more than 38 digits in a window; store it as a float";
         let fitting =
             |it: &Self| it.sum.to_i128().filter(|sum| sum.unsigned_abs() < 10_u128.pow(38));
@@ -167,5 +163,53 @@ impl ColumnFold for ExactSum {
         let means =
             sums.iter().zip(windows).map(|(&sum, it)| sum as f64 / (it.count as f64 * unit));
         Ok(Arc::new(Float64Array::new(means.collect(), nulls)))
+    }
+}
+
+/// The sums of integers or decimals of up to 28 digits and of their squares, without rounding.
+#[derive(Clone, Default)]
+pub(super) struct ExactMoments {
+    values: ExactSum,
+    squares: i256,
+}
+
+impl Fold for ExactMoments {
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        self.values.merge(&other.values);
+        self.squares = self.squares.wrapping_add(other.squares);
+    }
+}
+
+impl ColumnFold for ExactMoments {
+    fn feed(slots: &mut [Self], places: &[u32], values: &dyn Array, _: Reduction) -> Result<()> {
+        let values = RawTimes::read(values)?;
+        for (row, &place) in places.iter().enumerate() {
+            let sum = i256::from_i128(values.get(row).unwrap_or_default());
+            let one = Self { values: ExactSum { sum, count: 1 }, squares: sum.wrapping_mul(sum) };
+            slots[place as usize].merge(&one);
+        }
+        Ok(())
+    }
+
+    fn finish(windows: &[Self], input: &DataType, _: Reduction) -> Result<ArrayRef> {
+        let unit = 10_f64.powi(scale(input).into());
+        let deviation = |&Self { values: ExactSum { sum, count }, squares }: &Self| {
+            let spread = squares.wrapping_mul(i256::from_i128(count.into()));
+            let (low, high) = spread.wrapping_sub(sum.wrapping_mul(sum)).to_parts();
+            let (spread, count) = (high as f64 * 2_f64.powi(128) + low as f64, count as f64);
+            (spread / (count * (count - 1.0))).sqrt() / unit
+        };
+        let nulls = validity(windows, |it| it.values.count > 1);
+        Ok(Arc::new(Float64Array::new(windows.iter().map(deviation).collect(), nulls)))
+    }
+}
+
+/// The number of decimals of an exact type.
+fn scale(input: &DataType) -> i8 {
+    use DataType::*;
+    match input {
+        Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s) => *s,
+        _ => 0,
     }
 }
