@@ -54,6 +54,12 @@ def build_group(workload: Workload, folder: Path) -> Job:
     later = f", {workload.later} => 'later'" if workload.later else ""
     if workload.later == "right_end":
         later += ", right_start => 'timestamp', type => 'temporal_interval'"
+    if workload.clock:
+        later += ", clock => 'clock'"
+        keys = f"FROM lance_group_scan({group}, '{left}')"
+        rows = _text(folder / "clock.parquet")
+        setup.append(f"COPY (SELECT DISTINCT key, 0.0::DOUBLE AS offset_seconds {keys}) TO {rows}")
+        setup.append(f"CALL lance_group_import({group}, 'clock', {rows})")
     relationships = [
         f"CALL lance_group_add_relationship({group}, 'to_{right.name}', left => '{left}', "
         f"right => '{right.name}', by => ['key']{tolerance}{later})"
@@ -142,6 +148,7 @@ def polars(workload: Workload, folder: Path) -> list[Job]:
         "tolerance": workload.tolerance,
         "window": workload.window,
         "every": workload.every,
+        "bars": workload.bars,
         "intervals": workload.later == "right_end",
         "only": asdict(workload.only) if workload.only else None,
     }

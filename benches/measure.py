@@ -116,6 +116,22 @@ def polars_query(job: Job) -> Query:
         rows = joined(left, pieces.sort("key", "timestamp")).select(totals)
         return list(rows.collect(engine=job["engine"]).row(0))
 
+    def bars() -> list[Any]:
+        price, size, time = pl.col("v0"), pl.col("v1"), pl.col("timestamp").cast(pl.Int64)
+        turnover = (price * size).cast(pl.Float64).sum()
+        each = scan(job["rights"][0], margin=0).group_by("key", time // job["every"])
+        rows = each.agg(
+            open=price.first(),
+            high=price.max(),
+            low=price.min(),
+            close=price.last(),
+            mean=(turnover / (size + 1).cast(pl.Float64).sum()).floor(),
+        )
+        totals = pl.col("open", "high", "low", "close", "mean").cast(pl.Float64).sum()
+        return list(rows.select(pl.len(), totals).collect(engine=job["engine"]).row(0))
+
+    if job["bars"]:
+        return bars
     if job["intervals"]:
         return intervals
     return resample if job["every"] else window if job["window"] else query

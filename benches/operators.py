@@ -8,11 +8,21 @@ difference of running totals at its two ends, and a resampling joins a generated
 
 from .workloads import Workload
 
+# A bar's price is `v0`, and its size `v1`.
+_BAR_TOTALS = "count(*), sum(open), sum(high), sum(low), sum(close), sum(floor(turnover / size))"
+_BAR = ["max(v0) AS high", "min(v0) AS low", "sum(v0 * v1) AS turnover", "sum(v1 + 1) AS size"]
+
 
 def ours(workload: Workload, group: str) -> str:
     """The query on the quoted `group`."""
     right, *others = workload.rights
     values = [f"v{value}" for value in range(right.values)]
+    if workload.bars:
+        aggregates = ["first(v0) AS open", "last(v0) AS close", *_BAR]
+        return (
+            f"SELECT {_BAR_TOTALS} FROM lance_group_resample({group}, '{right.name}', "
+            f"by => ['key'], every => '{workload.every}ns', aggregates => {aggregates})"
+        )
     if workload.every and others:
         values += [f"{it.name}_v{value}" for it in others for value in range(it.values)]
         totals = ", ".join(f"sum({value})" for value in values)
@@ -51,6 +61,11 @@ def duckdb(workload: Workload, *paths: str) -> str:
         f"(SELECT * EXCLUDE (timestamp), epoch_ns(timestamp) AS t FROM read_parquet({path}))"
         for path in paths
     )
+    if workload.bars:
+        return f"""
+            SELECT {_BAR_TOTALS} FROM (
+                SELECT arg_min(v0, t) AS open, arg_max(v0, t) AS close, {", ".join(_BAR)}
+                FROM {right} GROUP BY key, t // {workload.every})"""
     if step := workload.every:
         values, joins = [f"r.{value}" for value in values], ""
         for table, rows in zip(workload.rights[1:], others, strict=True):

@@ -58,6 +58,10 @@ class Workload:
     own_rows: bool = False
     # The option that names the right's column `later`, in a known-at or an interval join.
     later: Literal["known_at", "right_end"] | None = None
+    # Whether `every` gives bars of the right: open, high, low, close and a weighted mean.
+    bars: bool = False
+    # Whether the right has a clock. It moves nothing, so that the answer stays the same.
+    clock: bool = False
     # DuckDB settings for our engine.
     settings: tuple[str, ...] = ()
     # Whether the other engines are timed too. Our answer is checked either way.
@@ -143,6 +147,22 @@ _ALL = [
     _TICKS,
     _known_at(_ROBOT, 100 * MILLISECOND),
     _known_at(_TICKS, 10 * SECOND),
+    replace(
+        _TICKS,
+        name="bars",
+        shape="ticks' 20M rows to one-minute bars",
+        every=60 * SECOND,
+        bars=True,
+        targets=_faster(1, megabytes=500),
+    ),
+    replace(
+        _ROBOT,
+        name="robot-clock",
+        shape="robot, with a clock for each key",
+        clock=True,
+        targets=(Target("seconds", 1.2, "robot"), Target("peak_bytes", 500 * MB)),
+        peers=False,
+    ),
     Workload(
         "intervals",
         "3M x 100,000 overlapping spans of up to 3 s",

@@ -62,6 +62,7 @@ class _Sides(_Shared, total=False):
     left_unit: Unit | None
     right_unit: Unit | None
     right_offset: Length | None
+    clock: str | None
     right_filter: str | None
     prefix: str | None
     known_at: str | None
@@ -98,12 +99,15 @@ class _Grid(_Shared, _Closest, total=False):
     origin: Moment | None
     start: Moment | None
     stop: Moment | None
+    fill: Literal["none", "null", "previous"] | None
+    time_zone: str | None
 
 
 class _Window(TypedDict, total=False):
     before: Length | None
     after: Length | None
     aggregates: Texts | None
+    prevailing: bool | None
 
 
 class _Filters(TypedDict, total=False):
@@ -130,7 +134,7 @@ class JoinOptions(_Join, ViewOptions, total=False):
 
 
 class ResampleOptions(_Grid, _Filters, total=False):
-    pass
+    aggregates: Texts | None
 
 
 class WindowOptions(_Window, _Sides, ViewOptions, total=False):
@@ -146,6 +150,24 @@ class TransformOptions(_Sides, ViewOptions, total=False):
 
 class ReportOptions(_Join, total=False):
     filter: str | None
+    arrival: str | None
+
+
+class _Evidence(TypedDict, total=False):
+    reference: str | None
+    left_signal: str | None
+    right_signal: str | None
+    max_offset: Length | None
+    drift: bool | None
+
+
+class ClockOptions(_Evidence, _Join, total=False):
+    pass
+
+
+class CalibrateOptions(_Evidence, _Versioned, total=False):
+    # The member that the clock is stored as.
+    clock: str | None
 
 
 class UnionOptions(TypedDict, total=False):

@@ -11,6 +11,8 @@ from . import _html, _native
 from ._feed import Feed
 from ._options import (
     AlignOptions,
+    CalibrateOptions,
+    ClockOptions,
     CommitOptions,
     ExpireOptions,
     ImportOptions,
@@ -238,8 +240,25 @@ class Group(Changes):
 
     @keywords
     def report(self, relationship: str, **options: Unpack[ReportOptions]) -> Report:
-        """Measures how well a relationship matches, per key."""
+        """Measures how well a relationship or the joins of a view match, per key."""
         return Report(relationship, self._listing("report", relationship=relationship, **options))
+
+    @keywords
+    def clocks(self, relationship: str, **options: Unpack[ClockOptions]) -> pa.Table:
+        """Estimates the offset and the drift of the right side's clock, per key."""
+        return self._listing("clocks", relationship=relationship, **options)
+
+    @keywords
+    def calibrate(
+        self,
+        relationship: str,
+        *,
+        progress: bool | None = None,
+        **options: Unpack[CalibrateOptions],
+    ) -> Self:
+        """Stores the confident rows of `clocks` as a member, which the relationship then uses."""
+        task = f"Calibrating {relationship}"
+        return self._act("calibrate", task, progress, relationship=relationship, **options)
 
     @keywords
     def edit(self, **commit: Unpack[CommitOptions]) -> Edit:

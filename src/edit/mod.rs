@@ -9,6 +9,7 @@
 //! is one that no other commit will pin or build on: see `settle`.
 
 mod apply;
+mod calibrate;
 mod checks;
 mod checksums;
 mod claim;

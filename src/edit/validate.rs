@@ -64,7 +64,13 @@ async fn validate(before: &LanceGroup, after: &LanceGroup) -> Result<()> {
     let is_moved = |side: &str| differs(side) || touched.contains(side);
     let relationships: Vec<_> = after
         .relationships()
-        .filter(|it| differs(&it.name) || is_moved(&it.left) || is_moved(&it.right))
+        .filter(|it| {
+            differs(&it.name)
+                || [&it.left, &it.right]
+                    .into_iter()
+                    .chain(&it.options.clock)
+                    .any(|name| is_moved(name))
+        })
         .collect();
     for relationship in relationships {
         let checked = check_relationship(after, relationship).await;

@@ -4,10 +4,12 @@
 //! and joins them, and the [`Plan`] that results can be split, narrowed and executed.
 
 mod branch;
+mod clocks;
 mod explain;
 pub(crate) mod many;
 mod own_rows;
 mod part;
+mod projected;
 pub(crate) mod query;
 mod report;
 pub(crate) mod route;
@@ -24,6 +26,7 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 
+pub use clocks::ClockEstimation;
 pub use explain::Explanation;
 pub use own_rows::OwnRows;
 pub use query::{Align, JoinRequest, Query};

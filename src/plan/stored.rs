@@ -25,7 +25,7 @@ impl LanceGroup {
         }
         for route in std::iter::once(&own).chain(under.iter().map(|(_, route)| route)) {
             route.relationships().for_each(|relationship| lineage.add_relationship(relationship));
-            for name in route.source_names() {
+            for name in route.input_names() {
                 if let Entry::Member(member) = self.source(name)? {
                     lineage.add_member(member)?;
                 }

@@ -10,7 +10,7 @@ use super::route::{Link, Route};
 use super::stored::Freshness;
 use crate::base::parallel::spawned;
 use crate::exec::expr::{Expression, check_deterministic, conjuncts, select_item};
-use crate::exec::join::{Definition, Join};
+use crate::exec::join::{Clock, Definition, Join};
 use crate::exec::project::Output;
 use crate::exec::summary::Folder;
 use crate::exec::{ColumnPath, Relation};
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
         let mut owners: HashMap<String, String> =
             base.columns().iter().map(|column| (column.name().into(), base.label())).collect();
         for link in &route.links {
-            let Relationship { kind, right, options, foreign, .. } = &link.relationship;
+            let Relationship { right, options, .. } = &link.relationship;
             let right =
                 self.filter(&self.source(right).await?, options.right_filter.as_deref()).await?;
             // A right row is looked at more than once, and must count each time or never.
@@ -178,18 +178,18 @@ impl<'a> Planner<'a> {
                 );
                 return Err(Error::invalid(right.label(), problem, "join it to the base"));
             }
-            let definition = Definition {
-                name: &link.name,
-                options,
-                is_lookup: kind == Relationship::FOREIGN_KEY,
-                is_interval: kind == Relationship::TEMPORAL_INTERVAL,
-                window: link.window.as_ref(),
-                columns: link.columns.as_deref(),
-                has_conventional_unit: *foreign,
-                via: link.via,
-                frames: link.frames.as_ref(),
+            let (left, definition) = (earlier.map_or(base, Join::right), link.definition());
+            let join = match &options.clock {
+                None => Join::bind(left, &right, &definition)?,
+                Some(name) => {
+                    let table = self.source(name).await.context(|| "in 'clock'")?;
+                    let clock =
+                        Clock::bind(&right, &table, &definition, self.resources).boxed().await?;
+                    let moved =
+                        Definition { options: &clock.options, clock: Some(&clock), ..definition };
+                    Join::bind(left, &clock.right, &moved)?
+                }
             };
-            let join = Join::bind(earlier.map_or(base, Join::right), &right, &definition)?;
             for name in join.columns().iter().map(|column| column.name()) {
                 if let Some(owner) = owners.insert(name.into(), right.label()) {
                     let object = format!("a column of {}", right.label());

@@ -56,6 +56,8 @@ pub enum Error {
     /// A frame that does not exist, or two that no edges connect.
     #[error("{0}")]
     Frames(String),
+    #[error("the clock of {key} {problem}")]
+    Clock { key: String, problem: &'static str },
     #[error(transparent)]
     Arrow(#[from] arrow::error::ArrowError),
 }

@@ -12,6 +12,7 @@
 //! same indexed chunk, and [`known`] limits them to the right rows that had arrived.
 
 pub mod asof;
+pub mod clock;
 mod duration;
 mod error;
 pub mod gather;

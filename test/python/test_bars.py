@@ -5,9 +5,10 @@ import random
 import statistics
 
 import duckdb
-import lance_group
 import pyarrow as pa
 import pytest
+
+import lance_group
 
 AGGREGATES = {
     "count(*) AS n": "count(*)",
@@ -23,7 +24,7 @@ AGGREGATES = {
 @pytest.fixture(scope="module")
 def ticks():
     draw = random.Random(7)
-    start = datetime.datetime(2024, 1, 20, tzinfo=datetime.timezone.utc)
+    start = datetime.datetime(2024, 1, 20, tzinfo=datetime.UTC)
     rows = [
         {
             "id": at,
@@ -38,7 +39,7 @@ def ticks():
 
 
 def grouped(path, **members):
-    group = lance_group.create(path)
+    group = lance_group.create_group(path)
     for name, rows in members.items():
         group.write_member(name, rows)
     return group
@@ -55,7 +56,7 @@ def listed(table):
 
 
 def bars(group, **options):
-    return group.resample("ticks", by=["symbol"], **options).to_arrow()
+    return group.resample("ticks", by=["symbol"], **options).to_table()
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin", "Asia/Kolkata"])
@@ -90,7 +91,9 @@ def test_a_view_keeps_its_bars(tmp_path, ticks):
     group = grouped(tmp_path / "g", ticks=ticks)
     options = {"every": "1 month", "time_zone": "Europe/Berlin", "aggregates": list(AGGREGATES)}
     group.add_view("monthly", type="temporal_resample", base="ticks", by=["symbol"], **options)
-    assert lance_group.open(tmp_path / "g").view("monthly").to_arrow() == bars(group, **options)
+    assert lance_group.open_group(tmp_path / "g").view("monthly").to_table() == bars(
+        group, **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -105,7 +108,7 @@ def test_a_view_keeps_its_bars(tmp_path, ticks):
     ],
 )
 def test_bad_bars_are_refused(market, options, message):
-    with pytest.raises(lance_group.Error, match=message):
+    with pytest.raises(lance_group.LanceGroupError, match=message):
         bars(market, every="1d", **options)
 
 
@@ -128,7 +131,7 @@ def test_the_prevailing_row_belongs_to_the_window(tmp_path, closed):
         prevailing=True,
         aggregates=[f"{name}(x)" for name in names],
     )
-    for row in found.to_arrow().to_pylist():
+    for row in found.to_table().to_pylist():
         start, end = row["timestamp"] - 4 + (closed == "none"), row["timestamp"] + 2
         own = sorted((it["timestamp"], it["x"]) for it in right if it["k"] == row["k"])
         xs = [x for time, x in own if time < start][-1:]
@@ -142,4 +145,4 @@ def test_the_prevailing_row_belongs_to_the_window(tmp_path, closed):
 def test_large_integers_have_an_exact_deviation(tmp_path):
     rows = pa.table({"timestamp": [0, 1], "x": [17 * 10**17, 17 * 10**17 + 1]})
     found = grouped(tmp_path / "g", a=rows).resample("a", every=10, aggregates=["stddev(x)"])
-    assert found.to_arrow()["stddev_x"].to_pylist() == [0.5**0.5]
+    assert found.to_table()["stddev_x"].to_pylist() == [0.5**0.5]

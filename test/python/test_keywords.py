@@ -10,6 +10,7 @@ OPENING = {"version", "tag", "as_of", "storage_options"}
 # For each method, the options of its function that it has no use for, or takes by another name.
 LEFT_OUT = {
     "align": {"relationships"},
+    "clocks": {"left", "right"},
     "report": {"left", "right"},
 }
 

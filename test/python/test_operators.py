@@ -335,7 +335,7 @@ LINEAR = {"time": "header.stamp", "every": 1, "method": "linear"}
         ("resample", ["m"], LINEAR | {"quaternions": ["v"]}, "four floats"),
         ("asof_join", [], JOIN | {"interpolate": "linear"}, "nothing to interpolate"),
         ("asof_join", [], JOIN | {"one_to_one": True}, "'nearest' and a tolerance"),
-        ("window", [], JOIN | {"before": 1, "aggregates": ["median(k)"]}, "unknown aggregate"),
+        ("window", [], JOIN | {"before": 1, "aggregates": ["mode(k)"]}, "unknown aggregate"),
         ("window", [], JOIN | {"before": 1, "aggregates": ["avg(k)"]}, "cannot take"),
         ("window", [], JOIN | {"before": -1}, "cannot be negative"),
         ("add_view", ["v"], {"base": "n", "every": 1}, "set type => 'temporal_resample'"),

@@ -37,7 +37,7 @@ def check_examples(shell, page):
         assert shell(sql)[-len(rows) :] == rows
 
 
-@pytest.mark.parametrize("page", ["materialize", "report", "views"])
+@pytest.mark.parametrize("page", ["clocks", "materialize", "report", "views"])
 def test_the_examples_of_a_page_give_their_tables(shell, page):
     check_examples(shell, (CHECKOUT / f"docs/{page}.md").read_text())
 

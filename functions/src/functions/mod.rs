@@ -8,6 +8,7 @@ mod align;
 mod apply;
 mod asof_join;
 mod checksum;
+mod clocks;
 mod commit;
 mod create;
 mod delete;
@@ -74,6 +75,8 @@ pub static ALL: &[&Function] = &[
     &transform::FUNCTION,
     &explain::FUNCTION,
     &report::FUNCTION,
+    &clocks::CLOCKS,
+    &clocks::CALIBRATE,
     &create::FUNCTION,
     &register::FUNCTION,
     &add_member::FUNCTION,

@@ -3,6 +3,7 @@
 //! A front end turns what the user typed into a [`Value`] and calls `set` with the option's name.
 
 mod aggregate;
+mod clock;
 mod declare;
 mod join;
 mod pairs;
@@ -13,6 +14,7 @@ mod window;
 
 pub use aggregate::Aggregate;
 pub(crate) use aggregate::Function;
+pub use clock::ClockOptions;
 pub use join::{Interpolate, JoinOptions, Output};
 pub use lance_temporal::interval::Matches;
 pub use lance_temporal::time::{Moment, Offset, Rate, Zone};

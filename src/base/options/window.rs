@@ -34,6 +34,7 @@ impl WindowOptions {
         "known_at",
         "left_known_at",
         "tie_by",
+        "clock",
     ];
 }
 

@@ -13,6 +13,8 @@ use crate::Result;
 /// The key columns, then the figures. A key that is named like a figure gets `key_` in front.
 pub(crate) fn schema(keys: &[Field]) -> SchemaRef {
     let (figures, _) = figures(&[], false).into_parts();
+    let (more, _) = timings(&[], [""; 3]).into_parts();
+    let figures: Vec<_> = figures.iter().chain(&more).cloned().collect();
     let mut fields: Vec<Field> = Vec::new();
     for key in keys {
         let mut name = key.name().clone();
@@ -36,9 +38,37 @@ pub(crate) fn batch(
     mut values: Vec<ArrayRef>,
     rows: &[Finding],
     has_unit: bool,
+    more: Columns<'_, Timing>,
 ) -> Result<RecordBatch> {
     values.extend(figures(rows, has_unit).into_parts().1);
+    values.extend(more.into_parts().1);
     Ok(RecordBatch::try_new(schema(keys), values)?)
+}
+
+/// Whether one key's matches came from the future, and how late its rows arrived.
+#[derive(Clone, Default)]
+pub(crate) struct Timing {
+    pub future_rows: u64,
+    pub unknown_rows: Option<u64>,
+    /// Of the left, and of the right.
+    pub delays: [Option<f64>; 2],
+    pub delay_stands_out: Option<bool>,
+}
+
+/// The columns after the figures of a finding, with the names of the join and of its two sides.
+pub(crate) fn timings<'a>(
+    rows: &'a [Timing],
+    [join, left, right]: [&str; 3],
+) -> Columns<'a, Timing> {
+    Columns::of(rows)
+        .unsigned("future_rows", |row| Some(row.future_rows))
+        .unsigned("unknown_rows", |row| row.unknown_rows)
+        .float("left_delay", |row| row.delays[0])
+        .float("right_delay", |row| row.delays[1])
+        .boolean("delay_stands_out", |row| row.delay_stands_out)
+        .text("join_name", |_| Some(join))
+        .text("left_member", |_| Some(left))
+        .text("right_member", |_| Some(right))
 }
 
 fn figures(rows: &[Finding], has_unit: bool) -> Columns<'_, Finding> {

@@ -12,7 +12,7 @@ use super::pair::Pair;
 use super::sparse::SkipNulls;
 use super::transform::Transform;
 use super::window::Window;
-use super::{Join, Matcher, Side, Temporal};
+use super::{Clock, Join, Matcher, Side, Temporal};
 use crate::base::options::{self, JoinOptions, Value, WindowOptions};
 use crate::exec::project::Output;
 use crate::exec::{ColumnPath, EventInputs, Input, Relation, expr};
@@ -44,6 +44,8 @@ pub(crate) struct Definition<'a> {
     pub via: Option<usize>,
     /// The target frame and the source frame, if it is a transform.
     pub frames: Option<&'a [String; 2]>,
+    /// The right side with its times moved, if the join has a clock.
+    pub clock: Option<&'a Clock>,
 }
 
 impl<'a> Definition<'a> {
@@ -66,11 +68,12 @@ impl<'a> Definition<'a> {
             has_conventional_unit: false,
             via: None,
             frames: None,
+            clock: None,
         })
     }
 
     /// A column of each side, as times in the units that the options give.
-    pub(super) fn time_columns(&self, left: &Input, right: &Input) -> Result<[TimeColumn; 2]> {
+    pub fn time_columns(&self, left: &Input, right: &Input) -> Result<[TimeColumn; 2]> {
         let options = self.options;
         let clock = |time: &Input, unit: Option<Unit>| {
             let column = TimeColumn::new(&time.label, &time.data_type, unit.or(options.time_unit))?;
@@ -105,7 +108,7 @@ impl Join {
             keys::check_comparable((&a.label, &a.data_type), (&b.label, &b.data_type))?;
         }
         let prefix = options.prefix_for(name);
-        let (right, outputs) = outputs(right, definition.columns, &right_keys, &prefix)
+        let (right, outputs) = outputs(right, definition, &right_keys, &prefix)
             .context(|| format!("in the columns of join '{name}'"))?;
 
         let matcher: Box<dyn Matcher> = if definition.is_lookup {
@@ -191,6 +194,7 @@ impl Temporal {
             },
             has_tolerance: options.tolerance.is_some(),
             offsets: count,
+            stamp: definition.clock.map(|clock| clock.stamp.clone()),
         })
     }
 }
@@ -280,16 +284,17 @@ fn check_length(length: usize, option: &str) -> Result<()> {
     })
 }
 
-/// The right side, with a column for each expression in `items`, and the columns of it that the
-/// join gives, under their names there. Without `items` those are all but its `keys`.
+/// The right side, with a column for each expression in `columns`, and the columns of it that the
+/// join gives, under their names there. Without `columns` those are all but its `keys`.
 fn outputs(
     right: &Relation,
-    items: Option<&[String]>,
+    definition: &Definition,
     keys: &[Input],
     prefix: &str,
 ) -> Result<(Relation, Vec<Output>)> {
     let mut columns = Output::all(right);
-    let Some(items) = items else {
+    let Some(items) = definition.columns else {
+        columns.truncate(definition.clock.map_or(usize::MAX, |clock| clock.own));
         columns.retain(|output| keys.iter().all(|key| Some(&key.path) != output.path()));
         let prefixed = |it: Output| it.clone().named(&format!("{prefix}{}", it.column.name()));
         return Ok((right.clone(), columns.into_iter().map(prefixed).collect()));

@@ -57,7 +57,9 @@ impl Interpolate {
         let mut blends: Vec<_> =
             right.columns().iter().map(|it| Blend::of(it.field.data_type())).collect();
         let ranks = temporal.known.iter().flat_map(|known| known.columns.clone());
-        for path in temporal.right.events.paths().into_iter().chain(ranks) {
+        for path in
+            temporal.right.events.paths().into_iter().chain(temporal.stamp.clone()).chain(ranks)
+        {
             if let Some(blend) = part(&mut blends, right, &path) {
                 *blend = Blend::Keep;
             }

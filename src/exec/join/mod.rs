@@ -7,6 +7,7 @@ mod aggregate;
 mod asof;
 mod bars;
 mod bind;
+mod clock;
 mod interpolate;
 mod interval;
 mod known;
@@ -27,6 +28,7 @@ use arrow::buffer::{NullBuffer, ScalarBuffer};
 use async_trait::async_trait;
 
 pub(crate) use bind::Definition;
+pub(crate) use clock::{Clock, DRIFT, OFFSET, ORIGIN, stored_key};
 pub(crate) use side::{Side, read_events};
 pub(crate) use temporal::Temporal;
 

@@ -1,12 +1,13 @@
 //! One join of a route, and the choice of its relationship.
 
 use crate::base::options::{JoinOptions, Value, WindowOptions};
+use crate::exec::join::Definition;
 use crate::{Error, LanceGroup, Relationship, Result};
 
 /// The options that only an interval join takes.
 const SPAN_OPTIONS: &[&str] = &["right_start", "right_end", "closed"];
 /// The options of an as-of join that a foreign key does not pass over.
-const RANKING_OPTIONS: &[&str] = &["known_at", "left_known_at", "tie_by", "skip_nulls"];
+const RANKING_OPTIONS: &[&str] = &["known_at", "left_known_at", "tie_by", "skip_nulls", "clock"];
 /// The other options that mean nothing for a span.
 const ASOF_OPTIONS: &[&str] = &[
     "right_time",
@@ -20,6 +21,7 @@ const ASOF_OPTIONS: &[&str] = &[
     "steps",
 ];
 
+#[derive(Clone)]
 pub(crate) struct Link {
     pub name: String,
     /// The earlier link whose matches are its left rows, unless the base's rows are.
@@ -79,6 +81,23 @@ impl Link {
             return Err(Error::invalid(object(), "does not say where a span is", remedy));
         }
         Ok(self)
+    }
+
+    /// What it says of its join.
+    pub fn definition(&self) -> Definition<'_> {
+        let Relationship { kind, options, foreign, .. } = &self.relationship;
+        Definition {
+            name: &self.name,
+            options,
+            is_lookup: kind == Relationship::FOREIGN_KEY,
+            is_interval: kind == Relationship::TEMPORAL_INTERVAL,
+            window: self.window.as_ref(),
+            columns: self.columns.as_deref(),
+            has_conventional_unit: *foreign,
+            via: self.via,
+            frames: self.frames.as_ref(),
+            clock: None,
+        }
     }
 
     /// What the names of its columns start with.

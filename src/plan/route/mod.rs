@@ -13,7 +13,7 @@ use crate::{Error, LanceGroup, Relationship, Result, ResultExt, View};
 use link::{between, described, has_span, implied_type, listed, other_members};
 
 /// A base and what is done with it, by name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Route {
     /// The view that it is, if any.
     pub view: Option<String>,
@@ -102,6 +102,13 @@ impl Route {
     pub fn source_names(&self) -> impl Iterator<Item = &str> {
         let rights = self.links.iter().map(|link| link.relationship.right.as_str());
         std::iter::once(self.base.as_str()).chain(rights).filter(|name| !name.is_empty())
+    }
+
+    /// Its sources, and then the clocks of its joins.
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        let clocks =
+            self.links.iter().filter_map(|link| link.relationship.options.clock.as_deref());
+        self.source_names().chain(clocks)
     }
 
     /// The relationship that a resampling's grid has with its base.

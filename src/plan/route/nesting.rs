@@ -26,7 +26,7 @@ impl Route {
         path: &mut Vec<&'a View>,
         found: &mut Vec<(&'a View, Self)>,
     ) -> Result<()> {
-        for view in self.source_names().filter_map(|name| group.view(name).ok()) {
+        for view in self.input_names().filter_map(|name| group.view(name).ok()) {
             let object = || format!("view '{}'", path.first().unwrap_or(&view).name);
             if let Some(at) = path.iter().position(|above| above.name == view.name) {
                 let names: Vec<_> =
@@ -56,7 +56,7 @@ impl Route {
     pub fn uses(&self, group: &LanceGroup) -> Result<BTreeSet<String>> {
         let (under, mut names) = (self.views_under(group)?, BTreeSet::new());
         for route in std::iter::once(self).chain(under.iter().map(|(_, route)| route)) {
-            names.extend(route.source_names().map(str::to_string));
+            names.extend(route.input_names().map(str::to_string));
             let stored = route.links.iter().map(|link| &link.relationship.name);
             names.extend(stored.filter(|name| !name.is_empty()).cloned());
         }

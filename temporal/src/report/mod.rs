@@ -12,6 +12,7 @@
 //! exact. Lags are exact until a key has more distinct ones than its sketch holds.
 
 mod cadence;
+mod delays;
 mod lags;
 mod ruler;
 mod sketch;
@@ -20,6 +21,7 @@ use arrow::array::{ArrayRef, UInt32Array, new_null_array};
 use arrow::compute::{SortColumn, SortOptions, concat, lexsort_to_indices, take};
 
 pub use cadence::{Cadence, Gap, Stream};
+pub use delays::{Delay, Delays, outliers};
 pub use lags::{Bin, LagSummary, Lags};
 pub(crate) use ruler::Ruler;
 

@@ -10,6 +10,7 @@ mod calendar;
 mod grid;
 mod raw;
 mod shift;
+mod stamps;
 
 pub(crate) use array::to_array;
 pub use axis::{Axis, Side, TimeColumn};
@@ -18,6 +19,7 @@ pub use grid::{Grid, Moment, Rate, Step};
 pub(crate) use raw::{Raw, RawTimes, float_to_raw, raw_to_float};
 pub(crate) use shift::Length;
 pub use shift::{Offset, Shifts};
+pub use stamps::Stamps;
 
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
