@@ -78,7 +78,8 @@ test-lerobot: env-lerobot release ## Check against PyTorch and LeRobot (3 GB; ne
 
 soak: env-venv release ## Run the races, kills, disk faults and damaged files in full
 	LANCE_GROUP_SOAK=1 $(VENV)/python -m pytest $(or $(T),test/python/test_faults.py test/python/test_expressions.py \
-		test/python/test_interleavings.py test/python/test_histories.py test/python/test_upkeep.py)
+		test/python/test_interleavings.py test/python/test_histories.py test/python/test_upkeep.py \
+		test/python/test_refresh.py)
 
 # `cargo clippy` would check every dependency apart from its build, which takes ten minutes more.
 # Building our crates through clippy's driver runs the same lints against the compiled ones.
@@ -95,7 +96,7 @@ format: env-venv ## Format the Rust and Python sources
 	$(VENV)/ruff format
 
 bench: env-venv release ## Measure beside Polars and DuckDB (B=workloads ENGINES= RUNS= CHART=file.svg)
-	@$(VENV)/python -m benches $(B) $(if $(ENGINES),--engines $(ENGINES)) \
+	@PYTHONPATH=python $(VENV)/python -m benches $(B) $(if $(ENGINES),--engines $(ENGINES)) \
 		$(if $(RUNS),--runs $(RUNS)) $(if $(CHART),--chart "$(CHART)")
 
 bench-connectors: env-venv release ## Measure Python, DataFusion and Spark (RECORDINGS=100 RUNS=)

@@ -10,13 +10,14 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import csv_import, ingest, jobs, materialize, object_store, report, transform
+from . import csv_import, ingest, jobs, materialize, object_store, report, transform, upkeep
 from .runs import BenchmarkError, expected_answer, run_workload
 from .workloads import WORKLOADS
 
 NAMES = [
     *WORKLOADS,
     materialize.NAME,
+    upkeep.NAME,
     transform.NAME,
     csv_import.NAME,
     *ingest.LOGS,
@@ -81,6 +82,8 @@ def main() -> int:
     others: dict[str, Callable[[], str]] = {}
     if materialize.NAME in names:
         others[materialize.NAME] = lambda: materialize.table(arguments.runs, folder)
+    if upkeep.NAME in names:
+        others[upkeep.NAME] = lambda: upkeep.table(arguments.runs, folder)
     if csv_import.NAME in names:
         others[csv_import.NAME] = lambda: csv_import.table(arguments.runs, folder)
     if transform.NAME in names:

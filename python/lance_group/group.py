@@ -20,6 +20,7 @@ from ._options import (
     MaterializeOptions,
     ReportOptions,
     ResampleOptions,
+    Texts,
     TransformOptions,
     VacuumOptions,
     ViewOptions,
@@ -143,6 +144,23 @@ class Group(Changes):
         to_version = self.version if to_version is None else to_version
         versions = {"from_version": from_version, "to_version": to_version}
         return self._session.fetch("diff", {"group": self._address, **versions})
+
+    def changes(
+        self,
+        name: str,
+        from_version: int | str,
+        to_version: int | str | None = None,
+        *,
+        key: Texts | None = None,
+    ) -> Rows:
+        """The rows of a member or view that differ between a version or tag and this one.
+
+        With a `key`, a changed row is an `update_before` and an `update_after`.
+        """
+        to_version = self.version if to_version is None else to_version
+        versions = {"from_version": from_version, "to_version": to_version}
+        arguments = {"group": self._address, "name": name, "key": key, **versions}
+        return Rows(self._session, "changes", arguments)
 
     def dataset(self, member: str) -> "lance.LanceDataset":
         """A member as a pylance dataset at its pin."""

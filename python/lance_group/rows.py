@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, SupportsFloat, SupportsIndex
 
 import pyarrow as pa
 
@@ -150,6 +150,24 @@ class Rows:
             raise IndexError(f"row {outside[0]} is out of range; there are {total} rows")
         batches = self._table.take([index % total for index in wanted], self._projection)
         return pa.Table.from_batches(map(pa.record_batch, batches), self.schema)
+
+    def nearest(
+        self,
+        column: str,
+        query: Iterable[SupportsFloat],
+        k: int = 10,
+        *,
+        metric: Literal["l2", "cosine", "dot"] | None = None,
+    ) -> pa.Table:
+        """The `k` rows whose base vectors are nearest to `query`, with their `_distance`."""
+        name = {"view": "view", "scan": "member"}.get(self._function)
+        if name is None:
+            raise InvalidError("these rows cannot be searched; call nearest() on a view or a scan")
+        arguments = {key: value for key, value in self._arguments.items() if key != name}
+        search = {"vector_column": column, "query": list(map(float, query)), "k": k}
+        arguments |= {"view": self._arguments[name], "metric": metric, **search}
+        found = self._session.fetch("search", arguments)
+        return found.select([*self._projection, found.num_columns - 1])
 
     def samples(
         self,

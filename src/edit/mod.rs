@@ -31,6 +31,7 @@ mod optimize;
 mod plan_rows;
 mod publish;
 mod rebind;
+mod refresh;
 mod rows;
 mod settle;
 mod sort;

@@ -159,12 +159,12 @@ impl Cursor {
     /// must end the query.
     #[expect(clippy::should_implement_trait, reason = "an iterator cannot be awaited")]
     pub fn next(&mut self) -> BoxFuture<'_, Result<Option<RecordBatch>>> {
-        Box::pin(async move {
-            let Some(rows) = self.next_rows().await? else { return Ok(None) };
-            let options = RecordBatchOptions::new().with_row_count(Some(rows.positions.len()));
-            let schema = self.shared.schema.clone();
-            Ok(Some(RecordBatch::try_new_with_options(schema, rows.values, &options)?))
-        })
+        Box::pin(async move { self.next_rows().await?.map(|rows| self.batch(rows)).transpose() })
+    }
+
+    pub(crate) fn batch(&self, rows: Rows) -> Result<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.positions.len()));
+        Ok(RecordBatch::try_new_with_options(self.shared.schema.clone(), rows.values, &options)?)
     }
 
     pub(crate) async fn next_rows(&mut self) -> Result<Option<Rows>> {

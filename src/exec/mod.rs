@@ -5,6 +5,7 @@
 //! The `scheduler` cuts the root's positions into chunks and shares them between threads.
 
 pub(crate) mod column;
+pub(crate) mod delta;
 pub(crate) mod execution;
 pub(crate) mod explain;
 pub(crate) mod expr;

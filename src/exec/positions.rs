@@ -153,6 +153,14 @@ pub(crate) fn extend(ranges: &mut Vec<Range<u64>>, next: Range<u64>) {
     }
 }
 
+/// The rows of `ranges`, which come in any order and may overlap, as ordered, disjoint ranges.
+pub(crate) fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    let mut merged = Vec::new();
+    ranges.into_iter().for_each(|range| extend(&mut merged, range));
+    merged
+}
+
 /// The rows of `wanted`, which are ordered by their starts, that the disjoint `known` have.
 pub(crate) fn intersect(wanted: &[Range<u64>], known: &[Range<u64>]) -> Vec<Range<u64>> {
     let mut kept = Vec::new();

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::entry::Entry;
 use crate::model::entry::stored::{Json, to_json};
+use crate::model::entry::{Entry, MemberState};
 use crate::model::fingerprint::Fingerprint;
 use crate::{Error, Member, Relationship, Result, View};
 
@@ -61,8 +61,20 @@ impl Lineage {
         Ok(())
     }
 
-    /// Why rows made from this lineage may not be those of `now`.
-    pub fn difference(&self, now: &Self) -> Option<String> {
+    /// `member` at the pin that this lineage has for it, if it has one.
+    pub fn pin_of(&self, member: &Member) -> Option<Member> {
+        let Input { uri, branch, version, fingerprint } = self.members.get(&member.name)?.clone();
+        let state = MemberState { fingerprint, ..MemberState::default() };
+        Some(Member { uri, branch, version: Some(version), state, ..member.clone() })
+    }
+
+    /// The members that have another pin in `now`.
+    pub fn moved_members<'a>(&'a self, now: &'a Self) -> impl Iterator<Item = &'a String> {
+        now.members.iter().filter(|(name, new)| self.members.get(*name) != Some(new)).map(|it| it.0)
+    }
+
+    /// How `now` differs from this lineage, apart from the pins.
+    pub fn difference_in_definition(&self, now: &Self) -> Option<String> {
         if self.view != now.view {
             return Some("the view's definition changed".into());
         }
@@ -70,11 +82,17 @@ impl Lineage {
         {
             return Some(format!("the definition of view '{name}' changed"));
         }
-        if self.relationships != now.relationships {
-            return Some("a relationship that the view uses changed".into());
+        let is_relinked = self.relationships != now.relationships;
+        is_relinked.then(|| "a relationship that the view uses changed".into())
+    }
+
+    /// Why rows made from this lineage may not be those of `now`.
+    pub fn difference(&self, now: &Self) -> Option<String> {
+        if let Some(reason) = self.difference_in_definition(now) {
+            return Some(reason);
         }
-        let (name, new) =
-            now.members.iter().find(|(it, new)| self.members.get(*it) != Some(new))?;
+        let name = self.moved_members(now).next()?;
+        let new = &now.members[name];
         Some(match self.members.get(name).filter(|old| old.version != new.version) {
             Some(old) => {
                 format!("member '{name}' moved from version {} to {}", old.version, new.version)

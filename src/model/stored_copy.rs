@@ -15,6 +15,25 @@ use crate::{Member, View};
 pub(crate) struct Materialized {
     pub pin: MemberState,
     pub lineage: Lineage,
+    /// The revision of the engine's rules that made it.
+    pub rules: u32,
+    /// The position in the view's tree at which each of its fragments begins.
+    pub starts: Vec<u64>,
+    /// How many of its rows were kept from the copy before it.
+    pub rows_reused: u64,
+    /// Why none were.
+    pub rewrite_reason: Option<String>,
+}
+
+impl Materialized {
+    /// The present revision of the engine's rules. It grows with each corrected result.
+    pub const RULES: u32 = 1;
+
+    /// Why its rows may be wrong, if the view uses a rule that was corrected in `revision`.
+    pub fn outdated(&self, revision: u32) -> Option<String> {
+        (self.rules < revision || self.rules > Self::RULES)
+            .then(|| "another release made the copy, by other rules for this view".into())
+    }
 }
 
 impl View {
@@ -33,13 +52,13 @@ impl View {
         })
     }
 
-    /// Records `copy` as the stored one, and `lineage` if it is given.
-    pub(crate) fn record(&mut self, copy: Member, lineage: Option<Lineage>) {
+    /// Records `copy` as the stored one, and how it was `made` if that is given.
+    pub(crate) fn record(&mut self, copy: Member, made: Option<Materialized>) {
         (self.materialized_uri, self.materialized_version) = (Some(copy.uri), copy.version);
         let record = self.state.materialized.get_or_insert_default();
-        record.pin = copy.state;
-        if let Some(lineage) = lineage {
-            record.lineage = lineage;
+        if let Some(made) = made {
+            **record = made;
         }
+        record.pin = copy.state;
     }
 }

@@ -1,4 +1,4 @@
-//! The trees of a plan: the one of its group, or one for each group of a union.
+//! The trees of a plan: the one of its group, or one for each part of a union.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -44,6 +44,11 @@ impl Branch {
     pub fn narrowed(whole: Relation, narrowed: Relation) -> Self {
         let (candidates, is_dense) = (narrowed.candidates().into(), narrowed.is_dense());
         Self { start: 0, candidates, is_dense, tree: Tree::Sole { whole, narrowed } }
+    }
+
+    /// The `rows` of `tree`, which it all has, as a branch whose positions begin at `start`.
+    pub fn of_rows(tree: Relation, rows: Vec<Range<u64>>, start: u64) -> Self {
+        Self { start, candidates: rows.into(), is_dense: true, ..Self::of(tree) }
     }
 
     /// The branch of `group`, whose positions begin at `start`.

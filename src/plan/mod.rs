@@ -4,6 +4,7 @@
 //! and joins them, and the [`Plan`] that results can be split, narrowed and executed.
 
 mod branch;
+pub(crate) mod changes;
 mod clocks;
 mod explain;
 pub(crate) mod many;
@@ -13,6 +14,7 @@ mod projected;
 pub(crate) mod query;
 mod report;
 pub(crate) mod route;
+mod search;
 pub(crate) mod stored;
 pub(crate) mod summaries;
 pub(crate) mod tree;
@@ -31,6 +33,7 @@ pub use explain::Explanation;
 pub use own_rows::OwnRows;
 pub use query::{Align, JoinRequest, Query};
 pub use report::Report;
+pub use search::{Metric, Search};
 
 use crate::exec::execution::Execution;
 use crate::exec::filter::Condition;
@@ -182,7 +185,8 @@ impl Plan {
 
     /// Its tree as it was planned, unless it is of many groups.
     fn tree(&self) -> Option<&Relation> {
-        self.branches.first()?.whole()
+        let [sole] = &self.branches[..] else { return None };
+        sole.whole()
     }
 
     /// The storage that it reads through.

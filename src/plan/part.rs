@@ -14,7 +14,7 @@ use futures::future::BoxFuture;
 
 use super::Plan;
 use crate::exec::column::{cut_by_bytes, value_bytes};
-use crate::exec::positions::{cumulative, cut, extend, intersect, nth};
+use crate::exec::positions::{cumulative, cut, extend, intersect, merged, nth};
 use crate::store::read::count;
 use crate::{Error, Resources, Result};
 
@@ -31,9 +31,7 @@ pub(super) struct Numbering {
 impl Plan {
     /// The rows of this plan that stem from the base rows at `positions`, in the base's order.
     pub fn within(&self, positions: &[Range<u64>]) -> Self {
-        let mut wanted = positions.to_vec();
-        wanted.sort_unstable_by_key(|range| range.start);
-        let part = Some(intersect(&wanted, &self.candidates()).into());
+        let part = Some(intersect(&merged(positions.to_vec()), &self.candidates()).into());
         Self { part, numbering: Arc::default(), ..self.clone() }
     }
 

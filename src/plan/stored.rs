@@ -1,10 +1,13 @@
 //! When a view's stored copy may stand in for it: while its lineage is the view's present one.
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use super::route::Route;
+use super::tree::{Call, Planner};
 use crate::model::entry::Entry;
 use crate::model::lineage::Lineage;
+use crate::model::stored_copy::Materialized;
 use crate::{LanceGroup, Member, Result, View};
 
 /// Whether a view is read from its stored copy.
@@ -35,7 +38,11 @@ impl LanceGroup {
     }
 
     /// Compares the lineage, and opens the copy if that is the same.
-    pub(crate) async fn freshness(&self, view: &View) -> Freshness {
+    pub(crate) fn freshness<'a>(&'a self, view: &'a View) -> BoxFuture<'a, Freshness> {
+        self.judge(view).boxed()
+    }
+
+    async fn judge(&self, view: &View) -> Freshness {
         let (Some(copy), Some(record)) = (view.copy(), &view.state.materialized) else {
             return match view.materialized_uri {
                 Some(_) => Freshness::Stale("what the copy was made from is not recorded".into()),
@@ -46,6 +53,12 @@ impl LanceGroup {
             Ok(None) => {}
             Ok(Some(reason)) => return Freshness::Stale(reason),
             Err(error) => return Freshness::Stale(error.to_string()),
+        }
+        if record.rules != Materialized::RULES {
+            let planned = Planner::checking(self).view(view, Call::default()).boxed().await;
+            if let Some(reason) = record.outdated(planned.map_or(0, |tree| tree.revision())) {
+                return Freshness::Stale(reason);
+            }
         }
         match self.pinned(&copy).boxed().await {
             Ok(_) => Freshness::Fresh(Box::new(copy)),

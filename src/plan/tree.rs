@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
         let route = Route::view(self.group, view)?;
         if self.uses_copies
             && call.rows.is_none()
-            && let Freshness::Fresh(copy) = self.group.freshness(view).boxed().await
+            && let Freshness::Fresh(copy) = self.group.freshness(view).await
             && let Some(stored) = self.copy(&copy, &route, call).boxed().await?
         {
             return Ok(stored);

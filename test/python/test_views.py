@@ -113,13 +113,13 @@ def test_a_bad_view_is_refused_when_it_is_added(group, options, message):
 
 
 def test_a_write_that_makes_a_lookup_ambiguous_is_refused(group):
-    with pytest.raises(InvalidError, match="view 'priced'.*has the key 'a' more than once"):
+    with pytest.raises(InvalidError, match=r"view 'priced'.*has the key 'a' more than once"):
         group.write_member("symbols", {"symbol": ["a"], "listed": [False]}, mode="append")
     assert tuples(lance_group.open_group(group.uri).view("priced")) == PRICED
 
 
 def test_cycles_and_depth(group):
-    with pytest.raises(InvalidError, match="made of itself: (from_n|priced) -> .* -> "):
+    with pytest.raises(InvalidError, match=r"made of itself: (from_n|priced) -> .* -> "):
         group.apply(SPEC.replace("base: quotes", "base: priced"))
     with group.edit() as edit:
         for level in range(16):

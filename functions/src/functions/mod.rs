@@ -7,6 +7,7 @@ mod add_view;
 mod align;
 mod apply;
 mod asof_join;
+mod changes;
 mod checksum;
 mod clocks;
 mod commit;
@@ -31,6 +32,7 @@ mod report;
 mod resample;
 mod restore;
 mod scan;
+mod search;
 mod set;
 mod spec;
 mod stream;
@@ -73,6 +75,7 @@ pub static ALL: &[&Function] = &[
     &resample::FUNCTION,
     &window::FUNCTION,
     &transform::FUNCTION,
+    &search::FUNCTION,
     &explain::FUNCTION,
     &report::FUNCTION,
     &clocks::CLOCKS,
@@ -92,6 +95,7 @@ pub static ALL: &[&Function] = &[
     &materialize::FUNCTION,
     &history::HISTORY,
     &history::DIFF,
+    &changes::FUNCTION,
     &verify::VERIFY,
     &verify::COLUMNS,
     &checksum::FUNCTION,

@@ -156,6 +156,10 @@ impl Matcher for AsOf {
         Ok(demand)
     }
 
+    async fn reach(&self, task: &Task, left: &LeftRows) -> Step<Option<Vec<RowRange>>> {
+        if self.steps.is_empty() { self.temporal.reach(task, left, None).await } else { Ok(None) }
+    }
+
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
         let probes = self.temporal.index(left)?;
         let sweep = self.temporal.sweep(task, left, &probes).await?;

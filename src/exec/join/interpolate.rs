@@ -9,6 +9,7 @@ use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::interleave;
 use arrow::datatypes::UInt32Type;
 use async_trait::async_trait;
+use lance_temporal::asof::RowRange;
 use lance_temporal::interpolate::{Around, Blend, Turns, is_quaternion, turns};
 use lance_temporal::{Direction, NO_ROW};
 
@@ -204,6 +205,10 @@ impl Matcher for Interpolate {
         let mut demand = self.taken.demand(self.right(), wanted, 3 * probes, threads).await?;
         demand.working += probes * (self.temporal.probe_bytes(threads) + 2 * AROUND_BYTES);
         Ok(demand)
+    }
+
+    async fn reach(&self, task: &Task, left: &LeftRows) -> Step<Option<Vec<RowRange>>> {
+        self.temporal.reach(task, left, None).await
     }
 
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {

@@ -96,6 +96,10 @@ impl Matcher for Lookup {
         None
     }
 
+    fn keys(&self) -> [Vec<ColumnPath>; 2] {
+        [self.left_keys.clone(), self.right_keys.clone()]
+    }
+
     fn has_one_match(&self) -> bool {
         self.density.is_none()
     }
@@ -148,13 +152,8 @@ impl Matcher for Lookup {
             return Ok(Vec::new());
         }
         let right = self.right.narrowed_by(predicates, true, resources).await?;
-        let (rows, sizes) = (right.candidates(), Sizes::new(resources, None));
-        let run =
-            Scheduler::start(&right, &rows, self.right_keys.clone(), Form::Output, sizes).await?;
-        let (mut worker, mut keys) = (run.worker(), vec![Vec::new(); self.right_keys.len()]);
-        while let Some((_, values)) = worker.next().await? {
-            keys.iter_mut().zip(values).for_each(|(all, more)| all.push(more));
-        }
+        let keys =
+            Scheduler::collect(&right, &right.candidates(), &self.right_keys, resources).await?;
         let keys = self.left_keys.iter().cloned().zip(keys);
         Ok(keys.map(|(column, values)| Predicate::KeyIn(column, values)).collect())
     }

@@ -3,6 +3,7 @@
 //! The left keeps its order and its positions. A chunk of its rows is held with their matches, and
 //! the right side is streamed past them, so no memory follows the right's size but a lookup's keys.
 
+mod affected;
 mod aggregate;
 mod asof;
 mod bars;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use async_trait::async_trait;
+use lance_temporal::asof::RowRange;
 
 pub(crate) use bind::Definition;
 pub(crate) use clock::{Clock, DRIFT, OFFSET, ORIGIN, stored_key};
@@ -38,7 +40,7 @@ use super::filter::Predicate;
 use super::positions::Positions;
 use super::relation::{Chunk, Operator};
 use super::task::{Demand, Sizes, Step, Task};
-use super::{Attribute, ColumnPath, Relation};
+use super::{Attribute, ColumnPath, EventInputs, Relation};
 use crate::{Resources, Result};
 
 /// A way of finding right rows for left rows. It owns its columns, its memory and its reach.
@@ -66,6 +68,29 @@ trait Matcher: Send + Sync {
 
     /// Matches a chunk of left rows, and gives the `wanted` ones of its columns.
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches>;
+
+    /// The left's and the right's keys. Rows that differ in them never match.
+    fn keys(&self) -> [Vec<ColumnPath>; 2] {
+        let keys = |events: &EventInputs| events.paths().split_off(1);
+        self.temporal()
+            .map(|it| [keys(&it.left_events), keys(&it.right.events)])
+            .unwrap_or_default()
+    }
+
+    /// The only right rows that can matter for `left`, unless any row with their keys can.
+    async fn reach(&self, _: &Task, _left: &LeftRows) -> Step<Option<Vec<RowRange>>> {
+        Ok(None)
+    }
+
+    /// The latest revision of the engine's rules that changed what it gives.
+    fn revision(&self) -> u32 {
+        0
+    }
+
+    /// Whether a left row's match depends on the other left rows with its key.
+    fn has_rivals(&self) -> bool {
+        false
+    }
 
     /// Fails if the right side cannot be joined, whichever rows and columns are asked for.
     async fn check(&self, sizes: &Sizes) -> Result<()> {
@@ -177,6 +202,12 @@ struct Sources {
 }
 
 impl Relation {
+    /// The latest revision of the engine's rules that changed what any join under it gives.
+    pub fn revision(&self) -> u32 {
+        let revisions = self.joins().map(|it| it.matcher.revision().max(it.right().revision()));
+        revisions.max().unwrap_or(0)
+    }
+
     /// This relation's columns, and then those of each of `joins`.
     pub fn joined(&self, joins: Vec<Join>) -> Self {
         if joins.is_empty() {

@@ -86,6 +86,10 @@ impl Matcher for Pair {
         true
     }
 
+    fn has_rivals(&self) -> bool {
+        true
+    }
+
     async fn demand(&self, wanted: &[ColumnPath], threads: u64) -> Result<Demand> {
         let mut demand = self.taken.demand(self.right(), wanted, 1, threads).await?;
         let covered = COVERED_BYTES * (1 + self.temporal.density());

@@ -134,6 +134,16 @@ impl Temporal {
         Ok(needed)
     }
 
+    /// The right rows that can be closest to `left` or, with a `frame`, all in their windows.
+    pub(super) async fn reach(
+        &self,
+        task: &Task,
+        left: &LeftRows,
+        frame: Option<Frame>,
+    ) -> Step<Option<Vec<RowRange>>> {
+        self.needed(task, left, self.index(left)?.probes(), frame).await.map(Some)
+    }
+
     /// A sweep that has seen every right row that can be closest to one of the `indexed` rows.
     pub(super) async fn sweep(
         &self,

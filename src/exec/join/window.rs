@@ -224,6 +224,10 @@ impl Matcher for Window {
         Ok(demand)
     }
 
+    async fn reach(&self, task: &Task, left: &LeftRows) -> Step<Option<Vec<RowRange>>> {
+        self.temporal.reach(task, left, Some(self.frame)).await
+    }
+
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {
         let indexed = self.temporal.index(left)?;
         let needed = match &self.bars {

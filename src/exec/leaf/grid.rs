@@ -10,11 +10,14 @@ use arrow::array::{ArrayRef, UInt32Array, new_empty_array};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
+use lance_temporal::NO_ROW;
+use lance_temporal::lookup::Lookup;
 use lance_temporal::summary::{Extent, Extents, Summary};
 use lance_temporal::time::{self, Step, TimeColumn};
 
 use crate::base::options::{ResampleOptions, Value};
 use crate::exec::column::{Column, Form, taken};
+use crate::exec::delta::Delta;
 use crate::exec::filter::Predicate;
 use crate::exec::join::read_events;
 use crate::exec::positions::{Positions, extend};
@@ -223,6 +226,33 @@ impl Grid {
             extend(&mut rows, position(timely.start)..position(timely.end));
         }
         Ok(Some(rows))
+    }
+
+    /// The ticks that it shares with `later`, a grid with the same options.
+    pub(in crate::exec) fn delta(&self, later: &Self) -> Result<Delta> {
+        let (mut known, mut delta) =
+            (Lookup::default(), Delta::unknown([self.rows(), later.rows()]));
+        if self.rows() == 0 || later.rows() == 0 {
+            return Ok(delta);
+        }
+        known.push(&self.keys, self.first_ticks.len())?;
+        let found = known.find(&later.keys, later.first_ticks.len())?.into_iter().enumerate();
+        for (new, old) in found.filter(|(_, old)| *old != NO_ROW) {
+            let both = [(self, old as usize), (later, new)];
+            let [old, new] = both.map(|(grid, key)| {
+                let (first, rows) =
+                    (grid.first_ticks[key], grid.starts[key + 1] - grid.starts[key]);
+                first..first + i128::from(rows)
+            });
+            let shared = old.start.max(new.start)..old.end.min(new.end);
+            if !shared.is_empty() {
+                let starts = both.map(|(grid, key)| {
+                    grid.starts[key] + (shared.start - grid.first_ticks[key]) as u64
+                });
+                delta.keep(starts, (shared.end - shared.start) as u64);
+            }
+        }
+        Ok(delta)
     }
 
     /// `rows` cut where the key changes.

@@ -13,7 +13,7 @@ use lance::index::DatasetIndexExt;
 use super::Table;
 use crate::exec::ColumnPath;
 use crate::exec::filter::{Comparison, Predicate};
-use crate::exec::positions::extend;
+use crate::exec::positions::merged;
 use crate::store::read::Reader;
 use crate::{Result, ResultExt};
 
@@ -65,11 +65,8 @@ async fn passing(reader: &Reader, filter: Expr) -> Result<Option<Vec<Range<u64>>
             return Ok(None);
         }
     }
-    let mut positions = positions_of(reader, &addresses).await?;
-    positions.sort_unstable();
-    let mut ranges = Vec::new();
-    positions.into_iter().for_each(|at| extend(&mut ranges, at..at + 1));
-    Ok(Some(ranges))
+    let positions = positions_of(reader, &addresses).await?;
+    Ok(Some(merged(positions.into_iter().map(|at| at..at + 1).collect())))
 }
 
 /// The position of the row at each of Lance's `addresses`.

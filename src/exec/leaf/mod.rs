@@ -6,4 +6,5 @@ pub(super) mod memory;
 mod table;
 
 pub(crate) use grid::Grid;
+pub(crate) use index::positions_of;
 pub(crate) use table::{StoredColumn, Table};

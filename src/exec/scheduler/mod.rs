@@ -25,9 +25,9 @@ use super::positions::{Positions, cut};
 use super::relation::Chunk;
 use super::task::{MAX_BATCH_BYTES, MAX_BLOCK_ROWS, Sizes, Step, Stop, Task};
 use super::{ColumnPath, Relation};
-use crate::Result;
 use crate::base::parallel::spawned;
 use crate::store::read::count;
+use crate::{Resources, Result};
 
 /// The rows of a block are a multiple of this, the size of DuckDB's vectors, unless it is smaller.
 const BLOCK_STEP: u64 = 2048;
@@ -130,6 +130,22 @@ impl Scheduler {
                 _loading,
             })))
         })
+    }
+
+    /// For each of some narrow `columns` of `root`, its values in `rows`, in batches.
+    pub async fn collect(
+        root: &Relation,
+        rows: &[Range<u64>],
+        columns: &[ColumnPath],
+        resources: Resources,
+    ) -> Result<Vec<Vec<ArrayRef>>> {
+        let sizes = Sizes::new(resources, None);
+        let run = Self::start(root, rows, columns.to_vec(), Form::Compared, sizes).await?;
+        let (mut worker, mut all) = (run.worker(), vec![Vec::new(); columns.len()]);
+        while let Some((_, values)) = worker.next().await? {
+            all.iter_mut().zip(values).for_each(|(all, more)| all.push(more));
+        }
+        Ok(all)
     }
 
     /// Whether the first block needs no more than its share of each right side. Parts of the rows

@@ -7,12 +7,35 @@ use arrow::array::{
     StructArray, new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options, take};
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, Schema};
 
-use crate::{Error, Result};
+use crate::exec::project::Output;
+use crate::exec::{Attribute, ColumnPath, Relation};
+use crate::{Error, Result, ResultExt};
+
+/// The `united` columns, made of those of `tree`. One that it lacks is NULL, and one whose type
+/// stays is its own, and so can prune.
+pub(in crate::plan) fn conformed(tree: &Relation, united: &Schema) -> Vec<Output> {
+    let output = |field: &FieldRef| {
+        let (column, field) = (Attribute { field: field.clone(), stored: None }, field.clone());
+        let Some((index, own)) = tree.schema().fields().find(field.name()) else {
+            return Output::computed(column, Vec::new(), move |_, rows| {
+                Ok(new_null_array(field.data_type(), rows))
+            });
+        };
+        if own.data_type() == field.data_type() {
+            return Output::of(tree, ColumnPath::whole(index));
+        }
+        Output::computed(column, vec![ColumnPath::whole(index)], move |values, _| {
+            let about = || format!("widening column '{}' to {}", field.name(), field.data_type());
+            conform(&values[0], field.data_type()).context(about)
+        })
+    };
+    united.fields().iter().map(output).collect()
+}
 
 /// `array` as `target`. A value that does not fit is an error, and never becomes NULL.
-pub fn conform(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+fn conform(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     use DataType::*;
     let nulls = array.nulls().cloned();
     // Items and fields are converted here. What remains for the cast is a plain type, or the

@@ -12,9 +12,10 @@ mod unite;
 use futures::{FutureExt, Stream, StreamExt, stream};
 
 pub(crate) use conform::conform;
+pub(super) use conform::conformed;
 pub(super) use plan::GroupPlan;
 pub use union::{UnionCursor, UnionExecution, UnionOptions, UnionPlan};
-pub(super) use unite::Clash;
+pub(super) use unite::{Clash, united_columns};
 
 use crate::base::location::{Location, redact};
 use crate::base::parallel::spawned;

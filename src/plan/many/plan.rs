@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray, UInt64Array, new_null_array};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::array::{StringArray, UInt64Array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::{FutureExt, TryStreamExt};
 
-use super::conform::conform;
+use super::conformed;
 use super::{Clash, Groups, UnionOptions, UnionPlan, in_parallel, unite};
 use crate::base::location::Location;
 use crate::catalog::namespace::Place;
 use crate::catalog::snapshots::Snapshots;
+use crate::exec::Relation;
 use crate::exec::project::Output;
-use crate::exec::{Attribute, ColumnPath, Relation};
 use crate::plan::branch::Branch;
 use crate::store::storage::Storage;
 use crate::{At, Condition, Context, Error, LanceGroup, Plan, Query, Result, ResultExt};
@@ -196,29 +196,17 @@ impl GroupPlan {
         tokio::spawn(planned.boxed()).await?
     }
 
-    /// `tree` with the `united` columns. One whose type stays is the tree's own, and so can prune.
+    /// `tree` with the `united` columns, of which the last two are the group's name and version.
     fn widened(&self, tree: &Relation, united: &Schema) -> Relation {
-        let output = |field: &FieldRef| {
-            let column = Attribute { field: field.clone(), stored: None };
-            let (name, version, field) = (self.name.clone(), self.version, field.clone());
-            let Some((index, own)) = self.schema.fields().find(field.name()) else {
-                return Output::computed(column, Vec::new(), move |_, rows| {
-                    Ok(match field.name().as_str() {
-                        GROUP_NAME => Arc::new(StringArray::new_repeated(&name, rows)) as ArrayRef,
-                        GROUP_VERSION => Arc::new(UInt64Array::from_value(version, rows)),
-                        _ => new_null_array(field.data_type(), rows),
-                    })
-                });
-            };
-            if own.data_type() == field.data_type() {
-                return Output::of(tree, ColumnPath::whole(index));
-            }
-            Output::computed(column, vec![ColumnPath::whole(index)], move |values, _| {
-                let about =
-                    || format!("widening column '{}' to {}", field.name(), field.data_type());
-                conform(&values[0], field.data_type()).context(about)
-            })
-        };
-        tree.project(united.fields().iter().map(output).collect())
+        let (mut outputs, name, version) =
+            (conformed(tree, united), self.name.clone(), self.version);
+        let added = outputs.split_off(outputs.len() - 2);
+        outputs.push(Output::computed(added[0].column.clone(), Vec::new(), move |_, rows| {
+            Ok(Arc::new(StringArray::new_repeated(&name, rows)))
+        }));
+        outputs.push(Output::computed(added[1].column.clone(), Vec::new(), move |_, rows| {
+            Ok(Arc::new(UInt64Array::from_value(version, rows)))
+        }));
+        tree.project(outputs)
     }
 }

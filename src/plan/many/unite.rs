@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
-use crate::Error;
+use crate::{Error, Result};
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 
@@ -19,6 +19,10 @@ pub(in crate::plan) struct Clash {
 impl Clash {
     pub fn error(&self) -> Error {
         let remedy = "no type holds both without loss, so choose one with 'types', or leave it out";
+        self.with_remedy(remedy)
+    }
+
+    fn with_remedy(&self, remedy: &str) -> Error {
         Error::invalid(format!("column '{}'", self.name), &self.problem, remedy)
     }
 }
@@ -46,6 +50,13 @@ pub(super) fn columns(schemas: &[(&str, &SchemaRef)]) -> (Vec<FieldRef>, Vec<Cla
         }
     }
     (united, clashes)
+}
+
+/// Like [`columns`], where a clash is an error.
+pub(in crate::plan) fn united_columns(schemas: &[(&str, &SchemaRef)]) -> Result<Schema> {
+    let (fields, clashes) = columns(schemas);
+    let remedy = "no type holds both without loss, so cast it in a view";
+    clashes.first().map_or(Ok(Schema::new(fields)), |clash| Err(clash.with_remedy(remedy)))
 }
 
 /// Names the first earlier group after which `new` no longer fits, with the type it has there.

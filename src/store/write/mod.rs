@@ -6,4 +6,4 @@ mod stage;
 
 pub(crate) use blobs::{as_bytes, relabel};
 pub(crate) use source::Source;
-pub(crate) use stage::{Onto, Staged, blob_files, blob_folder, has_blobs, stage};
+pub(crate) use stage::{Onto, Staged, blob_files, blob_folder, has_blobs, stage, stage_in_files};

@@ -77,6 +77,17 @@ pub(crate) async fn stage(
     location: &Location,
     onto: Onto,
 ) -> Result<Staged> {
+    stage_in_files(source, storage, location, onto, WriteParams::default().max_rows_per_file).await
+}
+
+/// Like [`stage`], with at most `max_rows_per_file` rows in each fragment.
+pub(crate) async fn stage_in_files(
+    source: Source,
+    storage: &Storage,
+    location: &Location,
+    onto: Onto,
+    max_rows_per_file: usize,
+) -> Result<Staged> {
     let (mode, dataset, format) = match onto {
         Onto::Append(base) => (WriteMode::Append, Some(base), None),
         Onto::Overwrite { latest, format } => (WriteMode::Overwrite, latest, format),
@@ -89,6 +100,7 @@ pub(crate) async fn stage(
         dataset,
         params: WriteParams {
             mode,
+            max_rows_per_file,
             data_storage_version: format,
             ..storage.write_params(location)?
         },
