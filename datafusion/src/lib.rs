@@ -3,6 +3,8 @@
 //! [`register`] makes one version of a group a schema, and [`GroupTable`] makes any plan a table.
 //! `examples/sql.rs` shows the use.
 
+#![forbid(unsafe_code)]
+
 mod conditions;
 mod exec;
 mod schema;

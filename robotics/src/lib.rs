@@ -8,6 +8,8 @@
 //!
 //! Only the last of these needs Lance. It is behind the default feature `group`.
 
+#![forbid(unsafe_code)]
+
 // Public for the fuzzers and the mutation test, and no part of the stable API.
 #[doc(hidden)]
 pub mod container;

@@ -7,3 +7,4 @@ pub(crate) mod manifest;
 pub(crate) mod namespace;
 pub(crate) mod pin;
 pub(crate) mod snapshots;
+mod spec;

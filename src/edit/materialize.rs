@@ -6,8 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use futures::FutureExt;
 use lance::Dataset;
 use lance::dataset::transaction::Operation;
@@ -21,7 +19,6 @@ use super::draft::Draft;
 use super::plan_rows::{self, Given};
 use super::refresh::{self, Reuse};
 use super::write::commit_with;
-use crate::catalog::listing::Columns;
 use crate::catalog::pin;
 use crate::exec::Relation;
 use crate::exec::positions::{cumulative, nth};
@@ -33,7 +30,7 @@ use crate::plan::stored::Freshness;
 use crate::plan::tree::{Call, Planner};
 use crate::store::unlisted::Unlisted;
 use crate::store::write::{Onto, stage_in_files};
-use crate::{Commit, Edit, LanceGroup, Member, Plan, Resources, Result, ResultExt, View};
+use crate::{Edit, LanceGroup, Member, Plan, Resources, Result, ResultExt, View};
 
 pub(super) struct Materialization {
     view: String,
@@ -201,38 +198,4 @@ fn rows_of(fragment: &Fragment) -> u64 {
 async fn intact_copy(group: &LanceGroup, view: &View, target: &Target) -> Option<Arc<Dataset>> {
     let Freshness::Fresh(copy) = group.freshness(view).await else { return None };
     refresh::intact(group, &copy, target).await
-}
-
-impl Commit {
-    /// The schema of [`Self::materialized_table`].
-    pub fn materialized_schema() -> SchemaRef {
-        Arc::new(ArrowSchema::new(
-            [&Self::schema().fields()[..], &refresh_columns(&[]).into_parts().0].concat(),
-        ))
-    }
-
-    /// [`Self::table`], with how many rows of the copy of `view` were written and how many were
-    /// kept from the last one, and why if none were.
-    pub fn materialized_table(&self, view: &str) -> Result<RecordBatch> {
-        let (table, stored) = (self.table()?, self.group.view(view)?);
-        let record = stored.state.materialized.as_deref().cloned().unwrap_or_default();
-        let rows = record.pin.num_rows.unwrap_or(0);
-        let outcome = match self.changes.iter().any(|change| change.name == view) {
-            true => (rows - record.rows_reused, record.rows_reused, record.rewrite_reason),
-            false => (0, rows, None),
-        };
-        let outcomes = vec![outcome; table.num_rows()];
-        let columns = [table.columns(), &refresh_columns(&outcomes).into_parts().1].concat();
-        Ok(RecordBatch::try_new(Self::materialized_schema(), columns)?)
-    }
-}
-
-/// The rows that were written, those that were kept, and why none were.
-type Outcome = (u64, u64, Option<String>);
-
-fn refresh_columns(rows: &[Outcome]) -> Columns<'_, Outcome> {
-    Columns::of(rows)
-        .unsigned("rows_written", |row| Some(row.0))
-        .unsigned("rows_reused", |row| Some(row.1))
-        .text("rewrite_reason", |row| row.2.as_ref())
 }

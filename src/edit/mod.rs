@@ -15,6 +15,7 @@ mod checksums;
 mod claim;
 mod column_uses;
 mod commit;
+mod commit_table;
 mod copy_target;
 mod delete;
 mod describe;

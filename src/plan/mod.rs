@@ -18,6 +18,7 @@ mod search;
 pub(crate) mod stored;
 pub(crate) mod summaries;
 pub(crate) mod tree;
+mod views_table;
 
 use std::ops::Range;
 use std::sync::Arc;

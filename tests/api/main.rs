@@ -5,6 +5,7 @@ mod edit;
 mod fixtures;
 mod join;
 mod known;
+mod layers;
 mod materialize;
 mod operators;
 mod random;

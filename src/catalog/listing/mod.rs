@@ -12,11 +12,9 @@ pub(crate) use columns::Columns;
 
 use crate::base::location::redact;
 use crate::catalog::pin;
-use crate::model::entry::Entry;
 use crate::model::entry::stored::{Json, write_options};
-use crate::plan::stored::Freshness;
 use crate::store::storage::concurrently;
-use crate::{Commit, LanceGroup, Member, Relationship, Result, View};
+use crate::{LanceGroup, Member, Relationship, Result};
 
 impl LanceGroup {
     /// The schema of [`Self::members_table`].
@@ -50,20 +48,6 @@ impl LanceGroup {
         relationship_columns(&rows).batch()
     }
 
-    /// The schema of [`Self::views_table`].
-    pub fn views_schema() -> SchemaRef {
-        view_columns(&[]).schema()
-    }
-
-    /// One row per view. It opens each stored copy that would be read, to tell whether it can be.
-    pub async fn views_table(&self) -> Result<RecordBatch> {
-        let mut rows = Vec::new();
-        for view in self.views() {
-            rows.push(async move { Ok((view, self.freshness(view).await)) }.boxed());
-        }
-        view_columns(&concurrently(rows).await?).batch()
-    }
-
     /// One row per check.
     pub fn checks_table(&self) -> Result<RecordBatch> {
         Columns::of(&self.checks().collect::<Vec<_>>())
@@ -80,42 +64,6 @@ impl LanceGroup {
     /// schema therefore depends on the group.
     pub fn manifest_table(&self) -> Result<RecordBatch> {
         self.manifest().listing()
-    }
-}
-
-impl Commit {
-    /// The schema of [`Self::table`].
-    pub fn schema() -> SchemaRef {
-        commit_columns(&[], 0).schema()
-    }
-
-    /// One row per change, or a single `unchanged` row, each with the group's version.
-    pub fn table(&self) -> Result<RecordBatch> {
-        // That a group came into being with its first entries goes without saying.
-        let implied = |entry_type: &str, change: &str| {
-            self.changes.len() > 1 && (entry_type, change) == ("group", "added")
-        };
-        let mut rows: Vec<_> = self
-            .changes
-            .iter()
-            .map(|change| CommitRow {
-                entry_type: &change.entry_type,
-                name: &change.name,
-                change: change.kind.as_str(),
-                member: self
-                    .group
-                    .manifest()
-                    .get(&change.name)
-                    .filter(|entry| entry.entry_type() == change.entry_type)
-                    .and_then(Entry::pin),
-            })
-            .filter(|row| !implied(row.entry_type, row.change))
-            .collect();
-        if rows.is_empty() {
-            let name = self.group.name();
-            rows.push(CommitRow { entry_type: "group", name, change: "unchanged", member: None });
-        }
-        commit_columns(&rows, self.group.version()).batch()
     }
 }
 
@@ -175,47 +123,6 @@ fn relationship_columns(rows: &[Relationship]) -> Columns<'_, Relationship> {
         .text("tie_break", |row| row.options.tie_break.map(|it| it.to_string()))
         .text("options", other_options)
         .text("description", |row| row.description.as_ref())
-}
-
-fn view_columns<'a>(rows: &'a [(&'a View, Freshness)]) -> Columns<'a, (&'a View, Freshness)> {
-    Columns::of(rows)
-        .text("name", |(row, _)| Some(&row.name))
-        .text("type", |(row, _)| Some(&row.kind))
-        .text("base", |(row, _)| Some(&row.base))
-        .texts("include", |(row, _)| Some(&row.include))
-        .text("relationship", |(row, _)| row.sole_relationship())
-        .texts("relationships", |(row, _)| Some(&row.relationships))
-        .text("materialized_uri", |(row, _)| row.materialized_uri.as_deref().map(redact))
-        .unsigned("materialized_version", |(row, _)| row.materialized_version)
-        .text("options", |(row, _)| json_text(row.stored_options()))
-        .text("description", |(row, _)| row.description.as_ref())
-        .text("freshness", |(_, freshness)| match freshness {
-            Freshness::NoCopy => None,
-            Freshness::Fresh(_) => Some("fresh"),
-            Freshness::Stale(_) => Some("stale"),
-        })
-        .text("stale_reason", |(_, freshness)| match freshness {
-            Freshness::Stale(reason) => Some(reason),
-            _ => None,
-        })
-}
-
-struct CommitRow<'a> {
-    entry_type: &'a str,
-    name: &'a str,
-    change: &'a str,
-    /// The entry's pin.
-    member: Option<Member>,
-}
-
-fn commit_columns<'a>(rows: &'a [CommitRow<'a>], version: u64) -> Columns<'a, CommitRow<'a>> {
-    Columns::of(rows)
-        .unsigned("group_version", |_| Some(version))
-        .text("entry_type", |row| Some(row.entry_type))
-        .text("name", |row| Some(row.name))
-        .text("change", |row| Some(row.change))
-        .unsigned("version", |row| row.member.as_ref()?.version)
-        .unsigned("num_rows", |row| row.member.as_ref()?.num_rows())
 }
 
 /// A JSON object as text, unless it is empty.

@@ -22,8 +22,6 @@ pub(crate) use table::Table;
 use crate::model::entry::{Entry, Header};
 use crate::{Error, Member, Result};
 
-/// The most members, relationships, views and unknown entries that one group holds.
-pub(crate) const MAX_ENTRIES: usize = 100_000;
 
 /// The newest format that this release reads, and the one it writes.
 const FORMAT: u64 = 1;
@@ -134,24 +132,12 @@ impl Manifest {
     }
 
     pub fn check_size(&self) -> Result<()> {
-        check_size(self.entries().count() - usize::from(self.header.is_some()))
+        crate::model::entry::check_count(self.entries().count() - usize::from(self.header.is_some()))
     }
 
     fn at(&self, position: usize) -> Option<&Entry> {
         self.rows[position].as_ref().map(|row| &*row.entry)
     }
-}
-
-/// Fails if a group of `entries` would be too large.
-pub(crate) fn check_size(entries: usize) -> Result<()> {
-    if entries <= MAX_ENTRIES {
-        return Ok(());
-    }
-    Err(Error::Limit {
-        object: "the group".into(),
-        limit: "100,000 entries".into(),
-        remedy: "split it into several groups".into(),
-    })
 }
 
 fn not_a_manifest(problem: impl std::fmt::Display) -> Error {

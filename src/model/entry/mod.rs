@@ -188,3 +188,16 @@ fn present<const N: usize>(
 ) -> Vec<(&'static str, Value)> {
     pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
+
+/// Fails if a group of `entries` would be too large.
+pub(crate) fn check_count(entries: usize) -> Result<()> {
+    const MAX_ENTRIES: usize = 100_000;
+    if entries <= MAX_ENTRIES {
+        return Ok(());
+    }
+    Err(Error::Limit {
+        object: "the group".into(),
+        limit: "100,000 entries".into(),
+        remedy: "split it into several groups".into(),
+    })
+}

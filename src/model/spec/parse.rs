@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Spec;
 use super::document::{Content, Node, Pair, error_at};
 use crate::base::options::Value;
-use crate::catalog::manifest::check_size;
+use crate::model::entry::check_count;
 use crate::{Check, MemberSource, Relationship, Result, ResultExt, View, nearest_name};
 
 const TOP_KEYS: &[&str] =
@@ -39,7 +39,7 @@ pub(super) fn spec(root: &Node) -> Result<Spec> {
             continue;
         }
         let entries = mapping(&section.value, &format!("'{key}'"))?;
-        check_size(lines.len() + entries.len())?;
+        check_count(lines.len() + entries.len())?;
         for entry in entries {
             if let Some(first) = lines.insert(&entry.key, entry.line) {
                 let problem =

@@ -1,41 +1,14 @@
-//! From a group to its spec.
+//! From entries to the YAML of a spec.
 
 use std::fmt::Write;
 
-use crate::LanceGroup;
 use crate::base::options::Value;
 use crate::model::entry::Entry;
 
 /// Words that some YAML reader takes for something other than text.
 const RESERVED: &[&str] = &["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
 
-impl LanceGroup {
-    /// The group as a YAML spec. Applied to this version, it changes nothing.
-    pub fn spec(&self) -> String {
-        let mut yaml = format!("name: {}\n", text(self.name()));
-        if let Some(description) = self.manifest().header().and_then(|it| it.description.as_ref()) {
-            _ = writeln!(yaml, "description: {}", text(description));
-        }
-        let properties: Vec<_> = self.properties().map(|(key, it)| (key, it.into())).collect();
-        if !properties.is_empty() {
-            _ = writeln!(yaml, "properties: {}", flow_map(&properties));
-        }
-        let checks = self.checks().next().map(|_| "check");
-        for section in ["member", "relationship", "view"].into_iter().chain(checks) {
-            let entries = self.manifest().entries().filter(|entry| {
-                entry.entry_type() == section && !matches!(entry, Entry::Unknown { .. })
-            });
-            let mut entries = entries.peekable();
-            _ = writeln!(yaml, "{section}s:{}", if entries.peek().is_some() { "" } else { " {}" });
-            for entry in entries {
-                _ = writeln!(yaml, "  {}: {}", text(entry.name()), body(entry));
-            }
-        }
-        yaml
-    }
-}
-
-fn body(entry: &Entry) -> String {
+pub(crate) fn body(entry: &Entry) -> String {
     let mut pairs = entry.definition();
     // The version is the pin. The tag that chose it may have moved since.
     if pairs.iter().any(|(key, _)| *key == "version") {
@@ -69,7 +42,7 @@ fn flow(value: &Value) -> String {
 }
 
 /// `text` bare where every YAML reader takes it for that text, and else in quotes.
-fn text(text: &str) -> String {
+pub(crate) fn text(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./@:".contains(c);
     let starts_as_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || "_/".contains(c));
     let is_duration =
