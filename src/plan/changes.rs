@@ -49,7 +49,8 @@ pub(crate) async fn compare(
     if trees[OLD].schema() != trees[NEW].schema() {
         return Ok(Err("its columns changed".into()));
     }
-    let sizes = Sizes { is_part: true, is_slice: true, ..Sizes::new(resources, None) };
+    // Even a short side is summarized, since the left rows that it spares can be wide.
+    let sizes = Sizes { is_part: true, is_slice: true, few_rows: 0, ..Sizes::new(resources, None) };
     let (task, mut compared) = (Task::new(Arc::new(sizes), resources.threads), HashSet::new());
     let delta = Delta::between(trees, &task, &mut compared).await?;
     Ok(match lineages[OLD].moved_members(lineages[NEW]).find(|name| !compared.contains(*name)) {

@@ -110,7 +110,13 @@ impl Delta {
                 let both = joins.map(|all| &all[index]);
                 let [old, new] = std::mem::take(&mut rejoined[index]);
                 let right = Self::between(both.map(|join| join.right()), task, compared).await?;
-                let right = right.without(OLD, old).without(NEW, new);
+                let mut right = right.without(OLD, old).without(NEW, new);
+                if let [Some(old), Some(new)] = both.map(|join| join.clocks()) {
+                    let clocks = Self::between([old, new], task, compared).await?;
+                    if [OLD, NEW].iter().any(|&side| !clocks.changed(side).is_empty()) {
+                        right = Self::unknown(both.map(|join| join.right().extent()));
+                    }
+                }
                 let rivals = match both.map(|join| join.rivals()) {
                     [Some(old), Some(new)] => {
                         Some(Self::between([old, new], task, compared).await?)
