@@ -33,5 +33,7 @@ pub use lance_temporal::{Direction, TieBreak, Tolerance, Unit};
 pub use model::entry::{Check, Member, MemberSource, Relationship, View};
 pub use model::spec::Spec;
 pub use plan::many::{Groups, UnionCursor, UnionExecution, UnionOptions, UnionPlan};
-pub use plan::{Align, ClockEstimation, Explanation, JoinRequest, Metric, OwnRows, Plan, Query, Report, Search};
+pub use plan::{
+    Align, ClockEstimation, Explanation, JoinRequest, Metric, OwnRows, Plan, Query, Report, Search,
+};
 pub use store::download::download;

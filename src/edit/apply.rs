@@ -7,7 +7,7 @@ use futures::FutureExt;
 use super::draft::Draft;
 use crate::base::location::redact;
 use crate::base::options::JoinOptions;
-use crate::catalog::manifest::check_size;
+use crate::model::entry::check_count;
 use crate::model::entry::stored::Json;
 use crate::model::entry::{Entry, Header, check_name};
 use crate::{Error, Member, MemberSource, Relationship, Result, Spec, View};
@@ -50,7 +50,7 @@ impl Draft {
         let views = spec.views.iter().map(|it| ("view", it.name.as_str()));
         let checks = spec.checks.iter().map(|it| ("check", it.name.as_str()));
         let wanted: Vec<_> = members.chain(relationships).chain(views).chain(checks).collect();
-        check_size(wanted.len())?;
+        check_count(wanted.len())?;
         let mut names = HashSet::new();
         for (entry_type, name) in &wanted {
             check_name(entry_type, name)?;

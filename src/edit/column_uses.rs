@@ -1,4 +1,4 @@
-//! The places in a relationship or view that name a member's column, directly or through views.
+//! The places in a relationship, view or check that name a member's column, directly or through views.
 //!
 //! Names are traced without any schema, since an old pin may be gone. A name such as `imu_ax` thus
 //! counts for each column that it could be, and those that do not exist come to nothing.
@@ -21,7 +21,7 @@ pub(super) struct ColumnUse {
 
 /// The columns that the options of `entry` name in `group`.
 pub(super) fn column_uses(entry: &Entry, group: &LanceGroup) -> Vec<ColumnUse> {
-    if !matches!(entry, Entry::Relationship(_) | Entry::View(_)) {
+    if !matches!(entry, Entry::Relationship(_) | Entry::View(_) | Entry::Check(_)) {
         return Vec::new();
     }
     let uses = RefCell::new(Vec::new());
@@ -67,6 +67,17 @@ impl Names<'_> {
             Entry::View(view) if view.is_understood() => {
                 if let Some(route) = Route::view(self.group, view).ok().filter(is_sound) {
                     self.in_view(view, &route);
+                }
+            }
+            Entry::Check(check)
+                if self.group.source(&check.target).is_ok()
+                    && is_sound(&Route::of(&check.target)) =>
+            {
+                let target = check.target.clone();
+                let scope = |name: &str| self.of(&target, name);
+                check.condition.iter_mut().for_each(|sql| in_expression(sql, &scope));
+                for name in check.unique_key.iter_mut().flatten() {
+                    *name = scope(name).unwrap_or_else(|| name.clone());
                 }
             }
             _ => {}

@@ -85,7 +85,6 @@ fn commit_columns<'a>(rows: &'a [CommitRow<'a>], version: u64) -> Columns<'a, Co
         .unsigned("num_rows", |row| row.member.as_ref()?.num_rows())
 }
 
-
 /// The rows that were written, those that were kept, and why none were.
 type Outcome = (u64, u64, Option<String>);
 

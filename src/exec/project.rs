@@ -84,6 +84,11 @@ impl Output {
     pub fn path(&self) -> Option<&ColumnPath> {
         self.inputs.first().filter(|_| self.function.is_none())
     }
+
+    /// Whether it is made from the column at `index`.
+    pub fn reads(&self, index: usize) -> bool {
+        self.inputs.iter().any(|input| input.index == index)
+    }
 }
 
 struct Project(Vec<Output>);

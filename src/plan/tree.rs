@@ -146,7 +146,14 @@ impl<'a> Planner<'a> {
             route.expect_summaries(&base);
             let base = self.filter(&base, route.filter.as_deref()).await?;
             let joins = self.joins(&base, route).await?;
-            let base = self.filter(&base, call.filter).await?;
+            let base = match self.filter(&base, call.filter).await {
+                Err(error)
+                    if !joins.is_empty() && matches!(error.root(), Error::NotFound { .. }) =>
+                {
+                    return Err(error).context(|| "only 'result_filter' sees the joins' columns");
+                }
+                filtered => filtered?,
+            };
             let joined = match &route.resample {
                 Some(options) => base.resampled(options, self.resources).boxed().await?,
                 None => base.joined(joins),
@@ -258,12 +265,20 @@ fn outputs(joined: &Relation, items: &[String], own: Option<usize>) -> Result<Ve
         outputs.push(output);
     }
     for path in (0..own.unwrap_or(0)).map(ColumnPath::whole) {
-        let output = Output::of(joined, path);
-        if !has(&outputs, output.column.name())
-            && outputs.iter().all(|it| it.path() != output.path())
-        {
-            outputs.push(output);
+        let (index, output) = (path.index, Output::of(joined, path));
+        let replaces = |it: &Output| it.reads(index) && it.column.name() == output.column.name();
+        if outputs.iter().any(|it| it.path() == output.path() || replaces(it)) {
+            continue;
         }
+        if has(&outputs, output.column.name()) {
+            let object = format!("column '{}' of the given rows", output.column.name());
+            return Err(Error::invalid(
+                object,
+                "is named like one that the view makes",
+                "rename it",
+            ));
+        }
+        outputs.push(output);
     }
     Ok(outputs)
 }

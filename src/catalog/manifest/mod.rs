@@ -22,7 +22,6 @@ pub(crate) use table::Table;
 use crate::model::entry::{Entry, Header};
 use crate::{Error, Member, Result};
 
-
 /// The newest format that this release reads, and the one it writes.
 const FORMAT: u64 = 1;
 const FORMAT_KEY: &str = "lance_group.format";
@@ -132,7 +131,9 @@ impl Manifest {
     }
 
     pub fn check_size(&self) -> Result<()> {
-        crate::model::entry::check_count(self.entries().count() - usize::from(self.header.is_some()))
+        crate::model::entry::check_count(
+            self.entries().count() - usize::from(self.header.is_some()),
+        )
     }
 
     fn at(&self, position: usize) -> Option<&Entry> {

@@ -16,7 +16,7 @@ use lance_file::reader::EncodedBatchReaderExt;
 use lance_io::object_store::ObjectStore;
 use object_store::path::Path;
 
-use super::{FORMAT, FORMAT_KEY, Manifest, check_size, checksum, conform, versions};
+use super::{FORMAT, FORMAT_KEY, Manifest, checksum, conform, versions};
 use crate::base::location::{Location, MANIFEST_TABLE};
 use crate::catalog::namespace::Place;
 use crate::catalog::pin::{Fingerprint, describe_versions};
@@ -160,7 +160,7 @@ impl Table {
         let schema = Arc::new(Schema::from(dataset.schema()));
         conform::check_schema(&schema)?;
         let rows: usize = dataset.iter_fragments().filter_map(|it| it.num_rows()).sum();
-        check_size(rows.saturating_sub(1))?;
+        crate::model::entry::check_count(rows.saturating_sub(1))?;
 
         let verified = checksum::verified(dataset, &*self.own_store().await?).boxed().await?;
         // Blobs and JSON, which are marked by metadata, need the scanner's conversions.

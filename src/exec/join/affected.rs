@@ -111,7 +111,8 @@ async fn sharing_keys(
     let predicates = left_keys.iter().cloned().zip(keys.clone());
     let predicates = predicates.map(|(column, values)| Predicate::KeyIn(column, values)).collect();
     let narrowed = left.narrowed_by(predicates, false, resources).await?.candidates();
-    let traced = left.trace(left_keys).filter(|_| (1..=MAX_TESTED_ROWS).contains(&count(&narrowed)));
+    let traced =
+        left.trace(left_keys).filter(|_| (1..=MAX_TESTED_ROWS).contains(&count(&narrowed)));
     let Some((leaf, paths)) = traced else { return Ok(narrowed) };
 
     let mut changed = ListLookup::default();

@@ -157,7 +157,7 @@ impl Matcher for AsOf {
     }
 
     async fn reach(&self, task: &Task, left: &LeftRows) -> Step<Option<Vec<RowRange>>> {
-        if self.steps.is_empty() { self.temporal.reach(task, left, None).await } else { Ok(None) }
+        self.temporal.reach(task, left, None).await
     }
 
     async fn run(&self, task: &Task, left: &LeftRows, wanted: &[ColumnPath]) -> Step<Matches> {

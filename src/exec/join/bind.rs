@@ -3,6 +3,7 @@
 use lance_temporal::time::{Axis, Shifts, TimeColumn};
 use lance_temporal::{Direction, Rule, Unit, keys};
 
+use super::affected::is_bounded;
 use super::asof::{AsOf, Taken};
 use super::interpolate::Interpolate;
 use super::interval::Interval;
@@ -151,14 +152,17 @@ impl Join {
 
     pub(super) fn new(matcher: Box<dyn Matcher>, definition: &Definition) -> Self {
         let window = definition.window.map(WindowOptions::values).unwrap_or_default();
-        let given = definition.options.values().into_iter().chain(window);
-        let given = given.filter(|(name, _)| !UNEXPLAINED.contains(name));
+        let given = [definition.options.values(), window].concat();
+        let is_bounded = given.iter().all(|(name, _)| is_bounded(name));
+        let given = given.iter().filter(|(name, _)| !UNEXPLAINED.contains(name));
         let detail: Vec<_> = given.map(|(name, value)| format!("{name} => {value}")).collect();
         Self {
             name: definition.name.to_string(),
             via: definition.via,
             inner: definition.options.output == Some(options::Output::Inner),
             matcher,
+            is_bounded,
+            clocks: definition.clock.map(|clock| clock.table.clone()),
             detail: detail.join(", "),
             counters: Default::default(),
         }

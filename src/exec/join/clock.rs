@@ -38,6 +38,8 @@ pub(crate) struct Clock {
     pub own: usize,
     /// The stored time column.
     pub stamp: ColumnPath,
+    /// The rows that the clocks were read from.
+    pub table: Relation,
 }
 
 impl Clock {
@@ -77,6 +79,7 @@ impl Clock {
             options,
             own: right.columns().len(),
             stamp: stamp.path,
+            table: table.clone(),
         })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::interleave;
-use arrow::datatypes::UInt32Type;
+use arrow::datatypes::{Schema, UInt32Type};
 use async_trait::async_trait;
 use lance_temporal::asof::RowRange;
 use lance_temporal::interpolate::{Around, Blend, Turns, is_quaternion, turns};
@@ -205,6 +205,13 @@ impl Matcher for Interpolate {
         let mut demand = self.taken.demand(self.right(), wanted, 3 * probes, threads).await?;
         demand.working += probes * (self.temporal.probe_bytes(threads) + 2 * AROUND_BYTES);
         Ok(demand)
+    }
+
+    /// Revision 1 interpolates decimals.
+    fn revision(&self) -> u32 {
+        let schema =
+            Schema::new(self.columns().iter().map(|it| it.field.clone()).collect::<Vec<_>>());
+        schema.flattened_fields().iter().any(|it| it.data_type().is_decimal()).into()
     }
 
     async fn reach(&self, task: &Task, left: &LeftRows) -> Step<Option<Vec<RowRange>>> {

@@ -11,7 +11,6 @@ use tokio::sync::OnceCell;
 use super::asof::Taken;
 use super::{LeftRows, Matcher, Matches, Temporal};
 use crate::base::options;
-use crate::exec::column::Form;
 use crate::exec::filter::Predicate;
 use crate::exec::project::Output;
 use crate::exec::scheduler::{Pass, Scheduler};

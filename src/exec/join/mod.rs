@@ -137,6 +137,9 @@ pub(crate) struct Join {
     /// Whether left rows without a match are left out.
     inner: bool,
     matcher: Box<dyn Matcher>,
+    /// Whether its matcher's reach holds.
+    is_bounded: bool,
+    clocks: Option<Relation>,
     /// The options that decide its matches, in a plan's explanation.
     detail: String,
     pub(super) counters: Counters,

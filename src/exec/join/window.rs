@@ -224,6 +224,13 @@ impl Matcher for Window {
         Ok(demand)
     }
 
+    /// Revision 1 gives the exact deviation of integers and decimals.
+    fn revision(&self) -> u32 {
+        let deviation = Method::Reduced(Reduction::StandardDeviation);
+        let mut aggregates = self.aggregates.iter();
+        aggregates.any(|(it, input)| *it == deviation && !input.data_type.is_floating()).into()
+    }
+
     async fn reach(&self, task: &Task, left: &LeftRows) -> Step<Option<Vec<RowRange>>> {
         self.temporal.reach(task, left, Some(self.frame)).await
     }

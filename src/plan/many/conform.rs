@@ -35,7 +35,7 @@ pub(in crate::plan) fn conformed(tree: &Relation, united: &Schema) -> Vec<Output
 }
 
 /// `array` as `target`. A value that does not fit is an error, and never becomes NULL.
-fn conform(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+pub(crate) fn conform(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
     use DataType::*;
     let nulls = array.nulls().cloned();
     // Items and fields are converted here. What remains for the cast is a plain type, or the
