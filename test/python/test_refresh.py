@@ -30,13 +30,18 @@ views:
   shifted: {base: frames, joins: {imu: {by: [k], offsets: [-40, 30], tolerance: 9}}}
   windows: {base: frames, joins: {imu: {by: [k], before: 25, aggregates: [count(*), sum(v)]}}}
   ticks: {type: temporal_resample, base: frames, by: [k], every: 13}
+  known: {base: frames, joins: {imu: {by: [k], known_at: arrived, tolerance: 50}}}
+  prevailing:
+    base: frames
+    joins: {imu: {by: [k], before: 3, aggregates: [avg(v)], prevailing: true}}
   over:
     base: plain
     joins: {episodes: {type: foreign_key, by: [k]}}
     result_filter: episodes_good
 """
 VIEWS = ["plain", "inner", "endless", "linear", "paired", "steps", "shifted", "windows"]
-VIEWS += ["ticks", "over"]
+VIEWS += ["ticks", "over", "known", "prevailing"]
+CHANGES = ["episode", "late", "frame", "delete", "forget", "merge", "label", "optimize", "restore"]
 
 
 def frames(key, times):
@@ -46,7 +51,8 @@ def frames(key, times):
 
 def imu(chance, key, times):
     values = [float(chance.randrange(1000)) for _ in times]
-    return pa.table({"k": [key] * len(times), "timestamp": times, "v": values})
+    arrived = [time + chance.randrange(20) for time in times]
+    return pa.table({"k": [key] * len(times), "timestamp": times, "v": values, "arrived": arrived})
 
 
 def episode(chance, key):
@@ -69,7 +75,9 @@ def change(group, chance, step):
     key, times = chance.randrange(5), chance.sample(range(-20, 620), 2)
     start = chance.randrange(600)
     span = f"k = {key} AND timestamp BETWEEN {start} AND {start + 30}"
-    match chance.choice("episode late frame delete forget merge label optimize restore".split()):
+    match chance.choice(
+        ["episode", "late", "frame", "delete", "forget", "merge", "label", "optimize", "restore"]
+    ):
         case "episode":
             with group.edit() as edit:
                 for name, rows in episode(chance, 100 + step).items():
@@ -114,9 +122,14 @@ def test_random_histories(con, tmp_path, seed):
         now["imu"] = tuples(group.scan("imu"))
         for version, then in past[-1:] + chance.sample(past, min(len(past), 1)):
             for name in now:
-                found, (old, new) = group.changes(name, version), map(Counter, (then[name], now[name]))
+                found, (old, new) = (
+                    group.changes(name, version),
+                    map(Counter, (then[name], now[name])),
+                )
                 kinds = found.select("change").to_table()["change"].to_pylist()
-                rows = Counter(zip(kinds, tuples(found.select(found.schema.names[1:])), strict=True))
+                rows = Counter(
+                    zip(kinds, tuples(found.select(found.schema.names[1:])), strict=True)
+                )
                 expected = {("insert", row): count for row, count in (new - old).items()}
                 expected |= {("delete", row): count for row, count in (old - new).items()}
                 assert rows == expected, (step, name, version)
@@ -147,7 +160,8 @@ def test_a_late_row_rewrites_little_and_is_shown_as_an_update(con, tmp_path):
     assert refresh(con, group, "plain") == (600, 0, "the view had no copy")
     assert refresh(con, group, "plain") == (0, 600, None)
     frame = group.scan("frames", filter="k = 3").select("k", "timestamp").take([49])
-    group.tag("before").write_member("imu", frame.append_column("v", [[-1.0]]), mode="append")
+    late = frame.append_column("v", [[-1.0]]).append_column("arrived", [[0]])
+    group.tag("before").write_member("imu", late, mode="append")
 
     changes = group.changes("plain", "before", key=["k", "timestamp"]).to_table()
     assert changes["change"].to_pylist() == ["update_before", "update_after"]

@@ -268,3 +268,14 @@ def test_an_export_stands_alone(group, folder, tmp_path):
     assert column(part.scan("lenses"), "lens") == ["wide"]
     assert part.members()["description"].to_pylist() == [None, None, "all of them"]
     assert part.verify(deep=True)["ok"].to_pylist() == [True] * 6
+
+
+def test_a_check_follows_a_renamed_column(tmp_path):
+    group = lance_group.create_group(tmp_path / "g").write_member("m", {"x": [1]})
+    group.add_check("sane", "m", condition="x < 100", unique_key=["x"])
+    dataset = lance.dataset(tmp_path / "g" / "m.lance")
+    dataset.alter_columns({"path": "x", "name": "y"})
+    dataset.add_columns({"x": "0"})
+    assert group.repin().checks()["unique_key"].to_pylist() == [["y"]]
+    with pytest.raises(lance_group.InvalidError, match="check 'sane' fails"):
+        group.write_member("m", {"y": [500], "x": [0]}, mode="append")

@@ -277,3 +277,11 @@ def test_many_groups_that_differ(con, tmp_path):
     assert con.execute(call, [str(tmp_path / "*")]).fetchall() == [(6,)]
     with pytest.raises(LanceGroupError, match="every group was skipped"):
         groups.scan("typo", missing="skip")
+
+
+def test_names_that_are_used_in_the_wrong_place(group):
+    with pytest.raises(LanceGroupError, match=r"only 'result_filter' sees .*'n_bid'"):
+        group.view("priced", filter="n_bid > 1")
+    rows = {"symbol": ["a"], "timestamp": [30], "size": [1], "mid": ["mine"]}
+    with pytest.raises(InvalidError, match="column 'mid' of the given rows is named like"):
+        group.view("priced", rows=rows)
