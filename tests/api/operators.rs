@@ -1,11 +1,14 @@
 //! Holds each operator to a naive reference, with tiny chunks, in any order of rows, and with and
 //! without filters on either side.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use lance_group::options::{JoinOptions, ResampleOptions, Value, WindowOptions};
-use lance_group::{JoinRequest, LanceGroup, MemberSource, Query, Relationship};
+use lance_group::{JoinRequest, LanceGroup, MemberSource, Query, Relationship, WriteMode};
 use rand::prelude::*;
 
-use crate::fixtures::Folder;
+use crate::fixtures::{Folder, reader};
 use crate::random::{Choice, Row, list, member, payload, read, strained};
 
 const SEEDS: u64 = 16;
@@ -304,5 +307,96 @@ async fn resampling_matches_each_tick() {
             expected,
             "seed {seed}"
         );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
+async fn bars_aggregate_the_rows_up_to_the_next_tick() {
+    for seed in 800..800 + SEEDS {
+        let mut case = Case::new(seed).await;
+        let every = case.rng.random_range(2..40_i64);
+        let fill = *["none", "null", "previous"].choose(&mut case.rng).unwrap();
+        let mut options = ResampleOptions::default();
+        for (name, value) in [
+            ("every", Value::from(every)),
+            ("fill", fill.into()),
+            ("by", Vec::from_iter(case.choice.keyed.then_some("key")).into()),
+            ("aggregates", vec!["count(*) AS n", "sum(x * 2) AS s", "last(wide) AS w"].into()),
+        ] {
+            options.set(name, &value).unwrap();
+        }
+
+        let (mut seen, mut expected) = (Vec::new(), Vec::new());
+        for first in &case.right {
+            let (key, timeline) = (first.key.filter(|_| case.choice.keyed), case.timeline(*first));
+            if timeline.is_empty() || seen.contains(&key) {
+                continue;
+            }
+            seen.push(key);
+            let (bar, mut shown) = (|row: &Row| row.time.unwrap() / every, Vec::new());
+            for tick in bar(&timeline[0])..=bar(&timeline[timeline.len() - 1]) {
+                let rows: Vec<_> = timeline.iter().filter(|it| bar(it) == tick).copied().collect();
+                let count = rows.len();
+                if count > 0 || fill != "previous" {
+                    shown = rows;
+                }
+                let sum = float(shown.iter().map(|row| row.x() * 2.0).reduce(|a, b| a + b));
+                let last = wide(shown.last().copied());
+                let row = vec![(tick * every).to_string(), count.to_string(), sum, last];
+                expected.extend((count > 0 || fill != "none").then_some(row));
+            }
+        }
+        let query = case.group.resample("b", options);
+        let query = case.right_filter.map_or(query.clone(), |sql| query.filter(sql));
+        let (plan, resources) = strained(query.plan().await.unwrap(), &mut case.rng);
+        let found = read(&plan, &["timestamp", "n", "s", "w"], resources).await;
+        assert_eq!(found, expected, "seed {seed}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
+async fn a_prevailing_row_belongs_to_the_window() {
+    for seed in 900..900 + SEEDS {
+        let mut case = Case::new(seed).await;
+        let before = case.rng.random_range(0..30_i64);
+        let window = WindowOptions::default().with("before", before).unwrap();
+        let window = window.with("prevailing", true).unwrap();
+        let window = window.with("aggregates", vec!["count(*)", "median(x)", "first(id)"]).unwrap();
+        let request = case.join(&[]).await;
+        let expected = |it: &Case, _, row: Row| {
+            let mut rows = it.timeline(row);
+            rows.retain(|it| row.time.is_some() && it.time <= row.time);
+            let earlier = rows.iter().filter(|it| it.time.map(|t| t + before) < row.time).count();
+            let rows = &rows[earlier.saturating_sub(1)..];
+            let mut sorted: Vec<_> = rows.iter().map(Row::x).collect();
+            sorted.sort_by(f64::total_cmp);
+            let median = (!sorted.is_empty())
+                .then(|| (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0);
+            Some(vec![rows.len().to_string(), float(median), id(rows.first().copied())])
+        };
+        let columns = ["b_count", "b_median_x", "b_first_id"];
+        case.check(case.group.window(request, window), &columns, expected).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
+async fn a_clock_moves_the_times_of_its_key() {
+    for seed in 1000..1000 + SEEDS {
+        let mut case = Case::new(seed).await;
+        case.choice.keyed = true;
+        let offsets: Vec<i64> = (0..2).map(|_| case.rng.random_range(-50..50)).collect();
+        let columns: [(&str, ArrayRef); 2] = [
+            ("key", Arc::new(StringArray::from(vec!["k0", "k1"]))),
+            ("offset_seconds", Arc::new(Int64Array::from(offsets.clone()))),
+        ];
+        let rows = reader(RecordBatch::try_from_iter(columns).unwrap());
+        case.folder.edit().write_member("clock", rows, WriteMode::Create).commit().await.unwrap();
+        for row in &mut case.right {
+            let offset = row.key.and_then(|key| offsets.get(key as usize)).unwrap_or(&0);
+            row.time = row.time.map(|time| time + offset);
+        }
+        let request = case.join(&[("clock", "clock".into()), ("time_unit", "s".into())]).await;
+        let expected = |it: &Case, _, row| it.single(it.choice.naive(Some(row), &it.right));
+        case.check(case.group.asof_join(request), &["b_id", "b_wide"], expected).await;
     }
 }
