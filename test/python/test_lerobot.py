@@ -210,3 +210,18 @@ def test_what_lerobot_would_misread_is_refused_and_leaves_nothing(tmp_path, log)
     log.select("position").to_lerobot(out, fps=30, time=None)
     with pytest.raises(AlreadyExistsError):
         log.select("position").to_lerobot(out, fps=10)
+
+
+def test_a_null_element_and_an_overflow_are_named(tmp_path):
+    table = {"v": [[1.0, 2.0], [3.0, None]], "big": [1.0, 1e300], "endless": [1.0, np.inf]}
+    rows = (
+        lance_group.create_group(tmp_path / "g").write_member("m", table | {"n": [1, 2]}).scan("m")
+    )
+    out = tmp_path / "out"
+    with pytest.raises(InvalidError, match=r"in row 1 at v\[1\] .*result_filter"):
+        rows.to_lerobot(out, fps=10, time=None)
+    with pytest.raises(InvalidError, match=r"'big' holds 1e\+300, .*float32"):
+        rows.to_lerobot(out, fps=10, time=None, features={"state": ["n", "big"]})
+    rows.to_lerobot(out, fps=10, time=None, features={"state": ["n", "endless"], "big": "big"})
+    written = pq.read_table(next(out.glob("data/*/*"))).to_pydict()
+    assert (written["state"], written["big"]) == ([[1, 1], [2, np.inf]], [1, 1e300])

@@ -282,3 +282,24 @@ def test_the_manual_prints_what_it_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print.*  # (.*)", code)
+
+
+def test_a_list_of_fractions_a_slice_and_a_mask_are_refused(group):
+    rows = rows_of(group, {"n": range(3)})
+    with pytest.raises(InvalidError, match="give each part a name"):
+        rows.split("n", [0.8, 0.2])
+    samples, mask = rows.samples(), np.array([True, False, True])
+    with pytest.raises(InvalidError, match=r"slice\(0, 3, None\) is not.*batch\(range"):
+        samples[0:3]
+    for given in (mask, mask.tolist()):
+        with pytest.raises(InvalidError, match="flatnonzero"):
+            samples.batch(given)
+    assert samples.batch(np.flatnonzero(mask))["n"].tolist() == [0, 2]
+
+
+def test_the_element_that_is_null_is_named(group):
+    points = [[{"x": 1.0, "n": 1}] * 2, [{"x": None, "n": 1}, {"x": 1.0, "n": None}]]
+    rows = rows_of(group, {"v": [[1, 2, 3], [4, 5, None]], "p": points})
+    for column, problem in [("v", "'v' in row 1 is NULL at v[2] "), ("p", "NULL at p[1].n ")]:
+        with pytest.raises(InvalidError, match=re.escape(problem) + ".*result_filter"):
+            rows.select(column).samples().batch([0, 1])

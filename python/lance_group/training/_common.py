@@ -16,6 +16,9 @@ Map: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 log = logging.getLogger("lance_group")
 
+# How to leave out rows by any column. `Rows.filter` sees only those of a view's base.
+BY_FILTER = "with group.view(..., result_filter=...), or with filter() if the base has the column"
+
 
 def optional(module: str, extra: str) -> Any:
     """Imports a module that comes with one of the package's extras."""

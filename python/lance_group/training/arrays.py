@@ -4,7 +4,7 @@ A struct gives one array for each field, called a leaf. Values that cannot be st
 as cells: an array of objects, each of which is an array or a function that decodes one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +79,29 @@ def nulls_of(array: pa.Array) -> Array:
     if not array.null_count:
         return np.zeros(len(array), bool)
     return np.asarray(array.is_null().to_numpy(zero_copy_only=False))
+
+
+def null_element(table: pa.Table, name: str, row: int, key: str | None = None) -> str:
+    """Words for where a list in a column, or in its leaf `key`, holds a NULL, if one does."""
+    # A step that is NULL is padding.
+    has_steps = steps_of(table.schema.field(name))
+    for leaf, path in _nulls_in(table[name][row], name, ""):
+        is_element = "[" in path and not (has_steps and path[1:-1].isdigit())
+        if is_element and (key is None or f"{key}.".startswith(f"{leaf}.")):
+            return f" at {name}{path} (counted from 0)"
+    return ""
+
+
+def _nulls_in(value: pa.Scalar, leaf: str, path: str) -> Iterator[tuple[str, str]]:
+    """The leaf and the path, such as `pose.x` and `[2].x`, of each NULL in `value`."""
+    if not value.is_valid:
+        yield leaf, path
+    elif isinstance(value, pa.StructScalar):
+        for field, child in value.items():
+            yield from _nulls_in(child, f"{leaf}.{field}", f"{path}.{field}")
+    elif isinstance(value, pa.ListScalar):
+        for at, child in enumerate(value.values):
+            yield from _nulls_in(child, leaf, f"{path}[{at}]")
 
 
 def leaves(name: str, array: pa.Array, *, as_float: bool = False) -> dict[str, Leaf]:

@@ -8,8 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InvalidError
-from ._common import Array, Map
-from .arrays import Leaf, cells, item_type, items_of, leaves, nulls_of, stack, steps_of, types_in
+from ._common import BY_FILTER, Array, Map
+from .arrays import (
+    Leaf,
+    cells,
+    item_type,
+    items_of,
+    leaves,
+    null_element,
+    nulls_of,
+    stack,
+    steps_of,
+    types_in,
+)
 from .decode import Decoder
 
 if TYPE_CHECKING:
@@ -58,7 +69,8 @@ class Column:
         for key, leaf in found.items():
             holes = np.append(leaf.nulls, not self._steps)[source].reshape(len(table), -1).any(1)
             if leaf.filler is None and not self._is_masked and holes.any():
-                raise self._no_value(key, numbers[holes][0])
+                at = int(holes.argmax())
+                raise self._no_value(key, numbers[at], table.slice(at, 1))
             nulls |= holes
             values = leaf.values
             if self._is_masked and leaf.nulls.any():
@@ -116,12 +128,15 @@ class Column:
         values = {key: stack(leaf.values[:1]) for key, leaf in found.items()}
         return {key: (it.shape[1:], it.dtype) for key, it in values.items()}
 
-    def _no_value(self, key: str, row: int) -> InvalidError:
-        subject = self.decoder.describe(row) if self.decoder else f"'{key}' in row {row}"
-        cause = self.decoder.absence if self.decoder else "is NULL, which its type cannot express"
+    def _no_value(self, key: str, row: int, table: pa.Table) -> InvalidError:
+        if self.decoder:
+            problem = f"{self.decoder.describe(row)} {self.decoder.absence}"
+        else:
+            element = null_element(table, self.name, 0, key)
+            problem = f"'{key}' in row {row} is NULL{element}, which its type cannot express"
         return InvalidError(
-            f"{subject} {cause}; pass nulls='mask' for zeros and a mask, or leave such rows out "
-            "with a filter or output='inner'"
+            f"{problem}; pass nulls='mask' for zeros and a mask, or leave such rows out "
+            f"with output='inner', {BY_FILTER}"
         )
 
 

@@ -115,7 +115,7 @@ class Samples:
         return Batches(self, order, whole("start", start, 0), whole("threads", threads, 1))
 
     def _numbers(self, indices: Iterable[SupportsIndex]) -> Array:
-        wanted, total = [operator.index(index) for index in indices], len(self)
+        wanted, total = [_number(index) for index in indices], len(self)
         if outside := [index for index in wanted if not -total <= index < total]:
             raise IndexError(f"sample {outside[0]} is out of range; there are {total} samples")
         return np.array([index % total for index in wanted], np.int64)
@@ -148,6 +148,17 @@ class Samples:
 
     def __repr__(self) -> str:
         return f"<{len(self):,} samples: {', '.join(column.name for column in self._columns)}>"
+
+
+def _number(index: SupportsIndex) -> int:
+    if isinstance(index, bool | np.bool_):
+        raise InvalidError("samples are taken by number, not by a mask; pass np.flatnonzero(mask)")
+    if not hasattr(index, "__index__"):
+        raise InvalidError(
+            f"{index!r} is not a sample's number; give a whole number, or call "
+            "batch(range(start, stop)) for several samples"
+        )
+    return operator.index(index)
 
 
 def _decoders(rows: "Rows", decode: bool | Iterable[str]) -> dict[str, Decoder]:

@@ -60,6 +60,11 @@ class _Rule:
 def split(
     rows: Rows, by: str | Iterable[str], fractions: Mapping[str, float], seed: int
 ) -> dict[str, Rows]:
+    if not isinstance(fractions, Mapping):
+        raise InvalidError(
+            f"'fractions' is {fractions!r}; give each part a name, as in "
+            "{'train': 0.8, 'validation': 0.2}"
+        )
     shares = list(fractions.values())
     if not all(share >= 0 for share in shares) or not math.isclose(sum(shares), 1, abs_tol=1e-6):
         raise InvalidError(f"'fractions' are {shares}; give shares of 0 or more that add up to 1")

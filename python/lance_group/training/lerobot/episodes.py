@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InvalidError
-from .._common import Array, listed
+from .._common import BY_FILTER, Array, listed
 from ..keys import distinct, shown
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def _times(name: str, values: pa.ChunkedArray) -> Array:
     else:
         raise InvalidError(f"column '{name}' has the type {kind}; name a time as 'time'")
     if np.isnan(times := values.to_numpy()).any():
-        raise InvalidError(f"column '{name}' holds a NULL; leave such rows out with a filter")
+        raise InvalidError(f"column '{name}' holds a NULL; leave such rows out {BY_FILTER}")
     return np.asarray(times)
 
 

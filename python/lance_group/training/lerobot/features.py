@@ -129,8 +129,19 @@ def _image_file(pixels: Array, original: bytes) -> bytes:
 def _joined(batch: Mapping[str, Array], keys: list[str]) -> Array:
     if len(keys) == 1:
         return batch[keys[0]]
-    parts = [batch[key].reshape(len(batch[key]), -1) for key in keys]
-    return np.concatenate(parts, axis=1, dtype=np.float32, casting="unsafe")
+    parts = [_as_float32(key, batch[key]).reshape(len(batch[key]), -1) for key in keys]
+    return np.concatenate(parts, axis=1)
+
+
+def _as_float32(key: str, values: Array) -> Array:
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    if (overflows := np.isinf(narrow) & (narrow != values)).any():
+        raise InvalidError(
+            f"'{key}' holds {values[overflows][0]}, which is too large for the float32 of a joined "
+            "feature; make it a feature of its own, or scale it"
+        )
+    return narrow
 
 
 def column_of(schema: pa.Schema, key: str) -> str:

@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 from ..._progress import Progress
 from ..._values import Place
 from ...errors import AlreadyExistsError, InvalidError
-from .._common import Array, listed, one_of
+from .._common import BY_FILTER, Array, listed, one_of
+from ..arrays import null_element
 from . import files
 from .episodes import episodes
 from .features import COUNTERS, Feature, FeatureStats, choose, column_of
@@ -167,9 +168,11 @@ class _Writer:
         batch = self._samples.batch(numbers)
         for column in self._columns:
             if (nulls := batch[f"{column}_is_null"]).any():
+                row = int(numbers[nulls][0])
+                element = null_element(self._samples._rows.take([row]), column, 0)
                 raise InvalidError(
-                    f"column '{column}' has no value in row {numbers[nulls][0]}, and LeRobot has "
-                    "no NULL; leave the column out, or such rows with a filter or output='inner'"
+                    f"column '{column}' has no value in row {row}{element}, and LeRobot has no "
+                    f"NULL; leave the column out, or such rows with output='inner', {BY_FILTER}"
                 )
         values = {feature.name: feature.values(batch) for feature in self._chosen}
         for feature in self._chosen:
