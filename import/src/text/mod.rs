@@ -176,7 +176,7 @@ impl Source {
         let repeatable = layout.header_row.as_ref().filter(|_| layout.typed.contains(&true));
         chunk.each(|place, row| {
             fields.split(row, &layout.delimiter);
-            if fields.is_blank(&layout.delimiter)
+            if (layout.width > 1 && fields.is_blank(&layout.delimiter))
                 || repeatable.is_some_and(|header| header.iter().eq(fields.iter()))
             {
                 return Ok(());
@@ -227,12 +227,37 @@ struct SourceReader {
     records: Records,
     /// Whether the user has left it open what a comment is.
     doubts_comments: bool,
+    /// The row that `records` is at, until it is given out.
+    held: Option<Record>,
+    /// How many NULL rows come before it. In a table of one column, an empty line is one.
+    nulls: u64,
 }
 
 impl SourceReader {
     fn open(job: &Job, source: &Arc<Source>) -> Result<Self> {
         let records = Records::open(&source.file, &source.layout.delimiter, &job.options)?;
-        Ok(Self { source: source.clone(), records, doubts_comments: job.options.comment.is_none() })
+        let doubts_comments = job.options.comment.is_none();
+        Ok(Self { source: source.clone(), records, doubts_comments, held: None, nulls: 0 })
+    }
+
+    /// Moves to the next row, which may be cut off.
+    fn advance(&mut self) -> Result<Option<Record>> {
+        while let Some(record) = self.records.advance()? {
+            let (line, layout) = (self.records.place.number, &self.source.layout);
+            // Without a header row, the empty lines above the first row belong to the preamble.
+            if layout.width == 1 && line > layout.preamble + 1 {
+                self.nulls += self.records.empty_lines;
+            }
+            match record {
+                _ if line <= layout.preamble => {}
+                Record::Row | Record::Cut => return Ok(Some(record)),
+                Record::Comment if self.doubts_comments => {
+                    self.source.check_is_comment(&self.records)?
+                }
+                Record::Comment => {}
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -240,18 +265,18 @@ impl RecordReader for SourceReader {
     const UNIT: &'static str = "line";
 
     fn next_record(&mut self) -> Result<Next<'_>> {
-        while let Some(record) = self.records.advance()? {
-            let line = self.records.place.number;
-            match record {
-                _ if line <= self.source.layout.preamble => {}
-                Record::Row => return Ok(Next::Record(line, self.records.row()?)),
-                Record::Cut => return Ok(Next::Cut(self.records.place.clone())),
-                Record::Comment if self.doubts_comments => {
-                    self.source.check_is_comment(&self.records)?
-                }
-                Record::Comment => {}
-            }
+        if self.held.is_none() {
+            self.held = self.advance()?;
         }
-        Ok(Next::End)
+        let line = self.records.place.number;
+        if self.held.is_some() && self.nulls > 0 {
+            self.nulls -= 1;
+            return Ok(Next::Record(line - self.nulls - 1, "\n"));
+        }
+        match self.held.take() {
+            Some(Record::Cut) => Ok(Next::Cut(self.records.place.clone())),
+            Some(_) => Ok(Next::Record(line, self.records.row()?)),
+            None => Ok(Next::End),
+        }
     }
 }

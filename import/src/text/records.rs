@@ -33,6 +33,8 @@ pub struct Records {
     fields: Fields,
     /// Where the current record starts.
     pub place: Place,
+    /// How many empty lines stand right above the current record.
+    pub empty_lines: u64,
 }
 
 impl Records {
@@ -49,6 +51,7 @@ impl Records {
             bytes: Vec::new(),
             fields: Fields::default(),
             place: Place { file: file.name.clone(), unit: "line", number: 0 },
+            empty_lines: 0,
         })
     }
 
@@ -69,7 +72,9 @@ impl Records {
 
     /// Moves to the next record.
     pub fn advance(&mut self) -> Result<Option<Record>> {
+        self.empty_lines = 0;
         loop {
+            let after_return = self.bytes.ends_with(b"\r");
             self.bytes.clear();
             self.place.number = self.lines_read + 1;
             if !self.append_line()? {
@@ -83,6 +88,9 @@ impl Records {
             // A logger that lost power leaves NULs; old tools end files with Ctrl-Z.
             let is_filler = |byte: &u8| matches!(byte, 0 | 0x1a | b'\r' | b'\n');
             if self.lines_read <= self.skip || line.iter().all(is_filler) {
+                // CR CR LF is one line end, which a writer on Windows has translated twice.
+                let is_line_end = after_return && self.bytes.starts_with(b"\r\n");
+                self.empty_lines += u64::from(line.is_empty() && !is_line_end);
                 continue;
             }
             if !self.comment.is_empty()

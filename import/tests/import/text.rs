@@ -127,3 +127,24 @@ fn sparse_records_come_in_small_batches() {
     let lengths: Vec<_> = job.open().unwrap().map(|batch| batch.unwrap().num_rows()).collect();
     assert_eq!(lengths, [1048, 952]);
 }
+
+#[test]
+fn an_empty_line_in_one_column_is_a_null() {
+    let comma = Some(Delimiter::Text(",".into()));
+    for (file, expected) in [
+        ("a\n1\n\n3\n", "a 1 NULL 3"),
+        ("a\r\n1\r\n\r\n\r\n3\r\n\r\n\r\n", "a 1 NULL NULL 3"),
+        ("\na\n\n1\n3\n", "a NULL 1 3"),
+        ("a\nx\n\ny\n", "a x NULL y"),
+        ("a\n1\n\"\"\n3\n", "a 1 NULL 3"),
+        ("a\n1\n\n# a remark\n3\n\n# the end\n", "a 1 NULL 3"),
+        ("\n\n1\n\n3\n", "column0 1 NULL 3"),
+        ("a\r\r\n1\r\r\n3\r\r\n", "a 1 3"),
+        ("a,b\n1,2\n\n3,4\n", "a|b 1|2 3|4"),
+    ] {
+        for delimiter in [None, comma.clone()] {
+            let options = ImportOptions { delimiter, ..ImportOptions::default() };
+            assert_eq!(rows(file, &options).join(" "), expected, "{file:?}");
+        }
+    }
+}
