@@ -99,6 +99,9 @@ impl Sample {
         if options.header != Some(false) && commented(false).is_none() {
             self.check_no_padded_title(options)?;
         }
+        if options.header.is_none() && commented(false).is_none() {
+            self.check_no_numbered_header()?;
+        }
         let (headings, is_header) = match options.header {
             Some(false) => (Vec::new(), false),
             Some(true) => {

@@ -172,8 +172,12 @@ impl Source {
         mut visit: impl FnMut(&Place, &Fields) -> Result<()>,
     ) -> Result<()> {
         let (layout, mut fields) = (&self.layout, Fields::default());
-        // A logger that restarts writes its header again. Among text, that line may be a row.
-        let repeatable = layout.header_row.as_ref().filter(|_| layout.typed.contains(&true));
+        // A logger that restarts writes its header again. Among text, that line may be a row,
+        // and so may a header of numbers.
+        let repeatable = layout
+            .header_row
+            .as_ref()
+            .filter(|header| layout.typed.contains(&true) && !header.iter().all(is_typed));
         chunk.each(|place, row| {
             fields.split(row, &layout.delimiter);
             if (layout.width > 1 && fields.is_blank(&layout.delimiter))

@@ -72,6 +72,26 @@ impl Sample {
         Ok(())
     }
 
+    /// Refuses `0,1,2` above fractions, which is how pandas titles columns that have no names.
+    pub fn check_no_numbered_header(&self) -> Result<()> {
+        let first = &self.rows[0];
+        let index = usize::from(first.fields.get(0).is_empty());
+        let mut titles = first.fields.iter().skip(index).enumerate();
+        let is_numbered = first.fields.count() >= index + 2
+            && titles.all(|(at, title)| title == at.to_string().as_str());
+        let is_fraction = |field: &str| {
+            field.contains(['.', ',']) && field.replace(',', ".").parse::<f64>().is_ok()
+        };
+        if !is_numbered || !self.rows[1..].iter().any(|row| row.fields.iter().any(is_fraction)) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            &first.place,
+            format!("({}) may be a header that numbers the columns, or a row", quoted(&first.raw)),
+            "pass header => true or header => false",
+        ))
+    }
+
     /// Refuses a row of units under the header.
     pub fn check_no_units(&self, options: &ImportOptions) -> Result<()> {
         let Some((at, words)) = self.last_header(options) else { return Ok(()) };
