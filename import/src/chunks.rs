@@ -48,6 +48,12 @@ pub fn check_length(place: &Place, bytes: usize) -> Result<()> {
 /// `bytes` as text.
 pub fn checked_text<'a>(place: &Place, bytes: &'a [u8]) -> Result<&'a str> {
     std::str::from_utf8(bytes).map_err(|_| {
+        if bytes.contains(&0) {
+            let problem = "is binary data in a format that is not supported";
+            let remedy =
+                "convert the file to Parquet, CSV or JSON, or name its encoding if it is text";
+            return Error::invalid(place, problem, remedy);
+        }
         let remedy = "name the file's encoding, as in encoding => 'windows-1252'";
         Error::invalid(place, "is not valid text in UTF-8 or the given encoding", remedy)
     })

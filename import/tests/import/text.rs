@@ -167,3 +167,14 @@ fn a_header_that_numbers_the_columns_is_not_guessed() {
         assert_eq!(rows(file, &with(None)).len(), 3, "{file:?}");
     }
 }
+
+#[test]
+fn a_binary_file_is_not_taken_for_another_encoding() {
+    let files: [&[u8]; 2] =
+        [b"\x93NUMPY\x01\0v\0{'descr': '<f8'}\n\0\0\xf0?", b"ARROW1\0\0\xff\xff\xff\xffx\0\0\0"];
+    for file in files {
+        let error = refusal(file, &ImportOptions::default());
+        assert!(error.contains("a format that is not supported"), "{error}");
+    }
+    assert!(refusal(b"v,n\n20 \xb0C,1\n", &ImportOptions::default()).contains("windows-1252"));
+}
