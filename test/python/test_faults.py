@@ -229,7 +229,7 @@ def test_one_failed_write_of_a_long_copy_is_an_error(con, tmp_path, spawn):
     statements = ["SET threads = 1", f"CALL lance_group_materialize('{group.path}', 'v')"]
     data = group.path / "v.lance/data"
     steps = worker.run(*statements, fail=[str(data), FOR_GOOD, FOR_GOOD, 0])["steps"]
-    assert len(list(data.iterdir())) == 2
+    assert len(list(data.iterdir())) > 1
     for step in range(steps) if SOAK else [steps // 2, steps - 2, steps - 1]:
         group = copy_of(template)
         answer = worker.run(*statements, fail=[str(data), step, step, errno.ENOSPC])

@@ -72,12 +72,13 @@ impl Sample {
         Ok(())
     }
 
-    /// Refuses `0,1,2` above fractions, which is how pandas titles columns that have no names.
+    /// Refuses `0,1,2,3` above fractions, which is how pandas titles columns that have no names.
+    /// A shorter row is likely enough to be data.
     pub fn check_no_numbered_header(&self) -> Result<()> {
         let first = &self.rows[0];
         let index = usize::from(first.fields.get(0).is_empty());
         let mut titles = first.fields.iter().skip(index).enumerate();
-        let is_numbered = first.fields.count() >= index + 2
+        let is_numbered = first.fields.count() >= if index == 1 { 3 } else { 4 }
             && titles.all(|(at, title)| title == at.to_string().as_str());
         let is_fraction = |field: &str| {
             field.contains(['.', ',']) && field.replace(',', ".").parse::<f64>().is_ok()

@@ -153,9 +153,9 @@ fn an_empty_line_in_one_column_is_a_null() {
 fn a_header_that_numbers_the_columns_is_not_guessed() {
     let with = |header| ImportOptions { header, ..ImportOptions::default() };
     for (file, names) in [
-        ("0,1\n0.5,0.25\n0.75,0.125\n", "0|1"),
+        ("0,1,2,3\n0.5,0.25,1,1\n0.75,0.125,1,1\n", "0|1|2|3"),
         (",0,1\n0,0.5,0.25\n1,0.75,0.125\n", "column0|0|1"),
-        ("0,1\n0.5,0.25\n0,1\n", "0|1"),
+        ("0,1,2,3\n0.5,0.25,1,1\n0,1,2,3\n", "0|1|2|3"),
     ] {
         let error = refusal(file, &with(None));
         assert!(error.contains("numbers the columns, or a row; pass header => true"), "{error}");
@@ -163,7 +163,7 @@ fn a_header_that_numbers_the_columns_is_not_guessed() {
         assert_eq!((table[0].as_str(), table.len()), (names, 3));
         assert_eq!(rows(file, &with(Some(false))).len(), 4);
     }
-    for file in ["0,1\n2,3\n", "0\n0.5\n", "0,2\n0.5,0.25\n", "# t,x\n0,1\n0.5,0.25\n"] {
+    for file in ["0,1\n2,3\n", "0\n0.5\n", "0,1\n0.5,0.25\n", "# t,x\n0,1\n0.5,0.25\n"] {
         assert_eq!(rows(file, &with(None)).len(), 3, "{file:?}");
     }
 }

@@ -110,8 +110,8 @@ impl Known {
             match (known.same_as(&session), if_exists) {
                 (Some(same), IfExists::Error) => {
                     let problem = format!("has the same messages as session '{same}'");
-                    let remedy =
-                        "a recording is ingested only once; if_exists => 'skip' passes over it";
+                    let remedy = "a recording is ingested only once; if_exists => 'skip' passes over it, \
+                         and to add topics, delete its episode first";
                     return Err(Error::invalid(source.label(), problem, remedy));
                 }
                 (Some(same), IfExists::Skip) => skipped.push(Skipped::new(source, same)),

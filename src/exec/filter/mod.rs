@@ -55,13 +55,16 @@ impl Relation {
             return Ok(self.clone());
         }
         let filtered = async {
-            let (mut tests, mut implied) = (Vec::new(), Vec::new());
-            for sql in conditions {
-                let expression = Expression::bind_condition(sql, self.schema(), &self.label())?;
-                implied.push(expression.implied());
-                let inputs = expression.inputs().iter().map(ColumnPath::from).collect();
-                tests.push((Test::Expression(Box::new(expression)), inputs));
-            }
+            let bind = |sql: &str| Expression::bind_condition(sql, self.schema(), &self.label());
+            let each = conditions.iter().map(|sql| bind(sql)).collect::<Result<Vec<_>>>()?;
+            let implied: Vec<_> = each.iter().map(Expression::implied).collect();
+            // As one expression, so that a row which any of them rules out fails none of the others.
+            let expression = match <[_; 1]>::try_from(each) {
+                Ok([only]) => only,
+                Err(_) => bind(&format!("({}\n)", conditions.join("\n) AND (")))?,
+            };
+            let inputs = expression.inputs().iter().map(ColumnPath::from).collect();
+            let tests = vec![(Test::Expression(Box::new(expression)), inputs)];
             let input = match resources {
                 Some(resources) => self.narrowed(&implied, false, resources).await?,
                 None => self.clone(),
