@@ -25,7 +25,7 @@ use crate::{LanceGroup, Member, Resources, Result, View};
 const FRAGMENTS: u64 = 64;
 const MIN_FRAGMENT_BYTES: u64 = 1 << 20;
 const MAX_FRAGMENT_ROWS: u64 = 1 << 20;
-/// What a value of no fixed size, and a blob, is taken to hold.
+/// What a value of no fixed size, and a blob or a binary value, is taken to hold.
 const VALUE_BYTES: u64 = 32;
 const BLOB_BYTES: u64 = 64 << 10;
 
@@ -40,6 +40,7 @@ pub(super) struct Reuse {
 pub(super) fn fragment_rows(tree: &Relation) -> u64 {
     let widths = tree.columns().iter().map(|column| match &column.stored {
         Some(stored) if stored.has_blobs => BLOB_BYTES,
+        _ if column.field.data_type().is_binary() => BLOB_BYTES,
         _ => fixed_width(column.field.data_type()).unwrap_or(VALUE_BYTES),
     });
     let fewest = MIN_FRAGMENT_BYTES.div_ceil(widths.sum::<u64>().max(1));

@@ -47,7 +47,8 @@ FIRST, SECOND = [(3, 2), (1, 1), (2, None)], [(3, 2), (1, 1), (2, 5)]
 def test_a_fresh_copy_is_read_in_place_of_the_members(group):
     assert state(group) == (None, None)
     (done,) = group.call("materialize", "both", message="for training")
-    assert list(done.values()) == [2, "view", "both", "materialized", 1, 3]
+    reason = "the view had no copy"
+    assert list(done.values()) == [2, "view", "both", "materialized", 1, 3, 3, 0, reason]
     assert group.column("materialized_uri", "views") == ["both.lance"]
     assert state(group) == (1, "fresh")
     assert group.problems() == []
@@ -200,9 +201,9 @@ def test_a_copy_follows_its_columns_to_blobs_and_back(group):
         assert not copy.schema.field("imu_x").metadata
 
 
-@pytest.mark.parametrize(("ordered", "files"), [(True, 3), (False, 1)])
+@pytest.mark.parametrize(("ordered", "writers"), [(True, 3), (False, 1)])
 def test_threads_write_parts_in_order_unless_each_would_read_everything(
-    con, tmp_path, ordered, files
+    con, tmp_path, ordered, writers
 ):
     ticks = np.arange(400_000)
     ticks = ticks if ordered else np.random.default_rng(0).permutation(ticks)
@@ -213,7 +214,9 @@ def test_threads_write_parts_in_order_unless_each_would_read_everything(
     con.execute("SET threads = 3")
     group.call("materialize", "both")
     copy = lance.dataset(tmp_path / "both.lance")
-    assert len(copy.get_fragments()) == files
+    # Each writer's last file is a short one.
+    lengths = [fragment.count_rows() for fragment in copy.get_fragments()]
+    assert sum(length < max(lengths) for length in lengths) == writers
     assert copy.to_table()["imu_x"].to_pylist() == [n if n % 7 else None for n in ticks.tolist()]
 
 
