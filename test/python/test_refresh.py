@@ -174,7 +174,7 @@ def test_a_late_row_rewrites_little_and_is_shown_as_an_update(con, tmp_path):
 
     group.apply(SPEC.replace("tolerance: 6", "tolerance: 7"))
     written, kept, reason = refresh(con, group, "plain")
-    assert (written, kept, "near" in reason) == (600, 0, True)
+    assert (written, kept, reason) == (600, 0, "a relationship that the view uses changed")
 
 
 def test_changes_of_what_only_one_version_has(tmp_path):

@@ -210,8 +210,10 @@ def test_progress_rises_during_a_scan(con, runs):
 
     con.create_function("watch", watch, ["BIGINT"], "BIGINT", type="arrow", side_effects=True)
     own.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
-    own.execute("SET progress_bar_time = 0")
+    # DuckDB asks for the progress between the calling thread's tasks, of which it then has all.
+    own.execute("SET progress_bar_time = 0; SET threads = 1")
     own.execute(f"SELECT sum(watch(id)) FROM lance_group_scan('{runs}/a', 'l')").fetchall()
+    own.execute("SET threads = 4")
     assert any(10 < percent < 90 for percent in seen)
 
 
