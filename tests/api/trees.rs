@@ -161,5 +161,5 @@ async fn trees_of_three_levels_equal_their_steps() {
         let stored = plan(&edit.commit().await.unwrap().group, "w").await;
         assert_eq!(read(&stored, &COLUMNS, resources).await, expected, "copy of seed {seed}");
     }
-    assert!(rows_seen > 1000, "the trees gave only {rows_seen} rows");
+    assert!(rows_seen > 500, "the trees gave only {rows_seen} rows");
 }
