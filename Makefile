@@ -16,7 +16,7 @@ SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
 .PHONY: help release demo shell test test-rust test-sql test-oldest test-python test-real lint \
 	soak format bench bench-kernel clean
-.PHONY: wheel test-packaging bench-connectors bench-appenders
+.PHONY: wheel test-packaging bench-baseline bench-connectors bench-appenders
 .PHONY: dist repository test-v2 configure_ci test_release
 .PHONY: test-lerobot bench-lerobot env-lerobot
 .NOTPARALLEL:
@@ -95,9 +95,21 @@ format: env-venv ## Format the Rust and Python sources
 	cargo fmt --all
 	$(VENV)/ruff format
 
-bench: env-venv release ## Measure beside Polars and DuckDB (B=workloads ENGINES= RUNS= CHART=file.svg)
-	@PYTHONPATH=python $(VENV)/python -m benches $(B) $(if $(ENGINES),--engines $(ENGINES)) \
-		$(if $(RUNS),--runs $(RUNS)) $(if $(CHART),--chart "$(CHART)")
+# BASELINE=file adds another build of the extension, SCALE=0.1 multiplies every size, and GROWTH=10
+# compares the workloads in B with themselves at ten times the size. A query is cut off after
+# TIMEOUT seconds, and is not repeated if it takes over ONCE seconds.
+bench: env-venv $(if $(filter clickhouse,$(or $(ENGINES),clickhouse)),env-clickhouse)
+bench: release ## Measure beside the peers (B=workloads ENGINES= RUNS= CHART=file.svg)
+	@$(VENV)/python -m benches $(foreach name,$(B),'$(name)') $(if $(ENGINES),--engines $(ENGINES)) \
+		$(if $(RUNS),--runs $(RUNS)) $(if $(CHART),--chart "$(CHART)") \
+		$(if $(BASELINE),--baseline "$(BASELINE)") $(if $(SCALE),--scale $(SCALE)) \
+		$(if $(GROWTH),--growth $(GROWTH)) $(if $(TIMEOUT),--timeout $(TIMEOUT)) \
+		$(if $(ONCE),--once $(ONCE))
+
+bench-baseline: ## Keep the last build, for BASELINE=build/baseline/lance_group.duckdb_extension
+	@rm -rf build/baseline && mkdir -p build/baseline/v2 build/baseline/python
+	@cp $(EXTENSION) build/baseline && cp $(EXTENSION_V2) build/baseline/v2
+	@cp -R python/lance_group build/baseline/python
 
 bench-connectors: env-venv release ## Measure Python, DataFusion and Spark (RECORDINGS=100 RUNS=)
 	@$(CARGO) build $(CARGO_FLAGS) --example sql
@@ -109,7 +121,7 @@ bench-appenders: env-venv release ## Time 64 writers of one member, at once and 
 	@PYTHONPATH=python $(VENV)/python -m benches.appenders
 
 bench-lerobot: env-lerobot release ## Measure training reads beside LeRobot's (B=numeric jpeg video)
-	@PYTHONPATH=python:test/python "$(LEROBOT)/bin/python" -m benches.training $(B) \
+	@PYTHONPATH=python "$(LEROBOT)/bin/python" -m benches.training $(B) \
 		--folder "$(LANCE_GROUP_CACHE)/bench/training"
 
 bench-kernel: ## Measure the kernel alone with Criterion

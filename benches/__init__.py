@@ -1,1 +1,1 @@
-"""End-to-end benchmarks of the DuckDB extension beside Polars and DuckDB's own ASOF JOIN."""
+"""End-to-end benchmarks of the DuckDB extension beside Polars, ClickHouse, DuckDB and pylance."""

@@ -9,27 +9,13 @@ import re
 import shutil
 import statistics
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
-from . import jobs, tables
-from .measure import Job
-from .runs import BenchmarkError, expected_answer, measure_jobs, run_workload
-from .workloads import MB, WORKLOADS, Workload
-
-PACKAGES = Path(__file__).resolve().parents[1] / "python"
-
-
-def robot(recordings: int) -> Workload:
-    """The robot workload, which has 100 recordings, with another number of them."""
-    whole = WORKLOADS["robot"]
-    if recordings == 100:
-        return whole
-    left, right = (
-        tables.Table(f"{name}_{recordings}", tables.recordings(recordings, hertz=hertz), values)
-        for name, hertz, values in [("camera", 30, 1), ("imu", 200, 6)]
-    )
-    return replace(whole, name=f"robot-{recordings}", left=left, rights=(right,))
+from . import jobs, queries
+from .context import Context
+from .processes import BenchmarkError, checked
+from .runs import MB
+from .workloads import WORKLOADS
 
 
 def datafusion_seconds(example: Path, group: Path, sql: str, expected: list[float]) -> float:
@@ -50,22 +36,21 @@ def main() -> None:
     arguments = parser.parse_args()
     if not shutil.which(arguments.example):
         parser.error(f"{arguments.example} is not built; run `make bench-connectors`")
-    workload, folder, runs = robot(arguments.recordings), arguments.folder.resolve(), arguments.runs
-    extension = run_workload(workload, ["ours"], 1, folder).costs["ours"]
-    expected, group = expected_answer(workload, folder), jobs.group_path(workload, folder)
+    workload = WORKLOADS["robot"]
+    context = Context(arguments.folder.resolve(), arguments.recordings / 100)
+    query = queries.ours(workload, context)
+    expected, group = queries.expected_answer(workload, context), context.group(workload.name)
 
-    sql = re.sub(r"FROM .*", "FROM run.aligned", jobs.ours(workload, folder)[0]["query"])
-    totals = re.findall(r"(sum|count)\((\w+)\)", sql)
-    job: Job = {"packages": str(PACKAGES), "group": str(group), "totals": totals}
-    parts = measure_jobs([job | {"kind": "spark"}], 1, expected)
+    sql = re.sub(r"FROM .*", "FROM run.aligned", jobs.ours(workload, context)["query"])
+    extension, parts = query(), checked(jobs.package(workload, context, "spark"), expected)
     # The three take turns, so that a machine whose speed drifts treats them alike.
     rounds = [
         (
-            measure_jobs(jobs.ours(workload, folder), 1, expected).seconds,
-            measure_jobs([job | {"kind": "python"}], 1, expected).seconds,
+            query().seconds,
+            checked(jobs.package(workload, context, "view"), expected).seconds,
             datafusion_seconds(arguments.example, group, sql, expected),
         )
-        for _ in range(runs)
+        for _ in range(arguments.runs)
     ]
     duckdb, python, datafusion = map(statistics.median, zip(*rounds, strict=True))
 

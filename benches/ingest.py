@@ -1,21 +1,21 @@
 """Measures `lance_group_ingest` on generated MCAP files, beside the Python readers and pylance."""
 
-import os
 import shutil
-import statistics
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from mcap.writer import CompressionType, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from .jobs import EXTENSION, _text
+from .context import Context, quoted, scaled
+from .files import generated, warm
 from .measure import Job
-from .runs import BenchmarkError, Cost, run_job
-from .workloads import MB
+from .processes import Cost, checked
+from .runs import MEMORY, PYLANCE, Benchmark, Run, Target
 
 START = 1_700_000_000 * 10**9
 IMU, IMAGE = "sensor_msgs/msg/Imu", "sensor_msgs/msg/Image"
@@ -37,13 +37,9 @@ class Log:
         return self.samples + self.has_camera * (self.samples // SAMPLES_PER_FRAME)
 
     def path(self, folder: Path) -> Path:
-        """The file, which is generated on first use."""
-        path = folder / f"{self.name}-{self.samples}.mcap"
-        if not path.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            partial = path.with_suffix(f".{os.getpid()}")
-            self._write(partial)
-            partial.rename(path)
+        """The file, which is generated on first use, and is then in the page cache."""
+        path = generated(folder / f"{self.name}-{self.samples}.mcap", self._write)
+        warm([path])
         return path
 
     def _write(self, path: Path) -> None:
@@ -75,47 +71,40 @@ class Log:
                 yield IMAGE, START + number * PERIOD, layout + random.bytes(size)
 
 
-LOGS = {
-    log.name: log
-    for log in [Log("ingest_imu", 1_000_000, False), Log("ingest_images", 22_000, True)]
-}
-
-
-def _measure(job: Job, output: Path, messages: int, runs: int) -> Cost:
-    costs = []
-    for _ in range(runs):
+def _storing(job: Job, output: Path, messages: int) -> Run:
+    def run() -> Cost:
         shutil.rmtree(output, ignore_errors=True)
-        cost, answer = run_job(job)
+        cost = checked(job, [messages])
         shutil.rmtree(output)
-        if answer != [messages]:
-            raise BenchmarkError(f"{job}\nstored {answer} messages instead of {messages}")
-        costs.append(cost)
-    seconds = statistics.median(cost.seconds for cost in costs)
-    return Cost(seconds, statistics.median(cost.peak_bytes for cost in costs), 0)
+        return cost
+
+    return run
 
 
-def _row(log: Log, runs: int, folder: Path) -> list[str]:
-    path, output = log.path(folder), folder / "groups" / log.name
-    call = f"lance_group_ingest({_text(output)}, {_text(path)})"
+def _ours(log: Log, context: Context) -> Run:
+    log, output = replace(log, samples=scaled(log.samples, context.scale)), context.group(log.name)
+    call = f"lance_group_ingest({quoted(output)}, {quoted(log.path(context.folder))})"
     # A topic that fell back to raw bytes has a note, and so does not count.
-    query = f"SELECT sum(num_rows) FROM {call} WHERE note IS NULL"
-    job: Job = {"kind": "sql", "setup": [f"LOAD {_text(EXTENSION)}"], "query": query}
-    ours = _measure(job, output, log.messages, runs)
-    costs = [f"{ours.seconds:.2f} s, {ours.peak_bytes / MB:.0f} MB", ""]
-    if log.has_camera:
-        target, is_met = "memory under 500 MB", ours.peak_bytes < 500 * MB
-    else:
-        job = {"kind": "readers", "log": str(path), "output": str(output)}
-        theirs = _measure(job, output, log.messages, runs)
-        costs[1] = f"{theirs.seconds:.2f} s, {theirs.peak_bytes / MB:.0f} MB"
-        speedup = theirs.seconds / ours.seconds
-        target, is_met = f"10x as fast ({speedup:.1f}x)", speedup >= 10
-    shape = f"{log.messages:,} messages, {path.stat().st_size / MB:,.0f} MB"
-    return [log.name, shape, *costs, f"{target}: {'met' if is_met else '**missed**'}"]
+    job = context.sql(f"SELECT sum(num_rows) FROM {call} WHERE note IS NULL")
+    return _storing(job, output, log.messages)
 
 
-def table(logs: list[Log], runs: int, folder: Path) -> str:
-    """Measures `logs`, and gives a Markdown table with a row for each."""
-    header = ["workload", "shape", "Lance Group", "mcap, rosbags and pylance", "required"]
-    rows = [header, ["---"] * len(header), *(_row(log, runs, folder) for log in logs)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _readers(log: Log, context: Context) -> Run:
+    log, output = replace(log, samples=scaled(log.samples, context.scale)), context.group(log.name)
+    job = {"kind": "pylance.ingest", "log": str(log.path(context.folder)), "output": str(output)}
+    return _storing(job, output, log.messages)
+
+
+_IMU, _IMAGES = Log("ingest_imu", 1_000_000, False), Log("ingest_images", 22_000, True)
+BENCHMARKS = [
+    Benchmark(
+        _IMU.name,
+        f"{_IMU.messages:,} messages, which mcap and rosbags read for pylance",
+        partial(_ours, _IMU),
+        (Target("seconds", 1 / 10, PYLANCE),),
+        {"scan": partial(_readers, _IMU)},
+    ),
+    Benchmark(
+        _IMAGES.name, f"{_IMAGES.messages:,} messages, 2 GB", partial(_ours, _IMAGES), (MEMORY,)
+    ),
+]

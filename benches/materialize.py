@@ -1,41 +1,60 @@
 """Times materializing the robot workload's view, beside pylance writing the same rows."""
 
 import shutil
-import statistics
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from . import jobs
-from .runs import BenchmarkError, Cost, build_group, expected_answer, run_job
-from .workloads import MB, WORKLOADS
+import lance
 
-NAME = "materialize"
-# Our time over pylance's may be at most this.
-LIMIT = 2
+from . import jobs, queries
+from .context import Context
+from .files import generated, warm
+from .processes import Cost, checked, run_job
+from .runs import PYLANCE, Benchmark, Run, Target
+from .workloads import WORKLOADS
 
-
-def _measure(folder: Path) -> tuple[Cost, Cost]:
-    """Our cost with the join, and pylance's from memory. The copy must give the right answer."""
-    workload = WORKLOADS["robot"]
-    group = jobs.group_path(workload, folder)
-    build_group(workload, folder)
-    ours, _ = run_job(jobs.materialize(workload, folder))
-    if run_job(jobs.ours(workload, folder)[0])[1] != expected_answer(workload, folder):
-        raise BenchmarkError("the copy gives a wrong answer")
-    paths = {"source": str(group / "aligned.lance"), "target": str(group / "plain.lance")}
-    plain, _ = run_job({"kind": "write", **paths})
-    shutil.rmtree(group)
-    return ours, plain
+_VIEW = replace(WORKLOADS["robot"], name="materialize")
 
 
-def table(runs: int, folder: Path) -> str:
-    """Measures both in turn, and gives a Markdown table with one row."""
-    costs = [_measure(folder) for _ in range(runs)]
-    ours, plain = (statistics.median(run[at].seconds for run in costs) for at in (0, 1))
-    peak = statistics.median(run[0].peak_bytes for run in costs) / MB
-    verdict = "met" if ours <= LIMIT * plain else "**missed**"
-    return (
-        "| workload | Lance Group, with the join | pylance, from memory | required |\n"
-        "| --- | --- | --- | --- |\n"
-        f"| {NAME} | {ours:.3f} s, {peak:.0f} MB | {plain:.3f} s "
-        f"| at most {LIMIT}x the time: {verdict} ({ours / plain:.3g}x) |"
+def _materialize(context: Context) -> Cost:
+    """Our cost, with the join. The copy must give the right answer."""
+    queries.build_group(_VIEW, context)
+    cost, _ = run_job(jobs.call(_VIEW, context, "materialize", "'aligned'"))
+    checked(jobs.ours(_VIEW, context), queries.expected_answer(_VIEW, context))
+    return cost
+
+
+def _ours(context: Context) -> Run:
+    queries.expected_answer(_VIEW, context)
+    warm(table.path(context, "lance") for table in _VIEW.tables)
+    return partial(_materialize, context)
+
+
+def _pylance(context: Context) -> Run:
+    """pylance has the rows of a copy of ours in memory."""
+
+    def write(path: Path) -> None:
+        _materialize(context)
+        (context.group(_VIEW.name) / "aligned.lance").rename(path)
+
+    source = generated(context.folder / "data" / "aligned.lance", write)
+    target = context.group("materialize-plain")
+    job = {"kind": "pylance.write", "source": str(source), "target": str(target)}
+
+    def run() -> Cost:
+        shutil.rmtree(target, ignore_errors=True)
+        return checked(job, [lance.dataset(source).count_rows()])
+
+    return run
+
+
+BENCHMARKS = [
+    Benchmark(
+        _VIEW.name,
+        "robot's view, which pylance writes from memory",
+        _ours,
+        (Target("seconds", 2, PYLANCE),),
+        {"scan": _pylance},
     )
+]

@@ -54,12 +54,12 @@ def views(workload: Workload, group: str) -> list[str]:
     ]
 
 
-def duckdb(workload: Workload, *paths: str) -> str:
-    """The query on the quoted paths of Parquet files: the left's, then each right's."""
+def duckdb(workload: Workload, *sources: str) -> str:
+    """The query on subqueries with the rows of the left, and then of each right."""
     values = [f"v{value}" for value in range(workload.rights[0].values)]
     left, right, *others = (
-        f"(SELECT * EXCLUDE (timestamp), epoch_ns(timestamp) AS t FROM read_parquet({path}))"
-        for path in paths
+        f"(SELECT * EXCLUDE (timestamp), epoch_ns(timestamp) AS t FROM {source})"
+        for source in sources
     )
     if workload.bars:
         return f"""
@@ -72,12 +72,14 @@ def duckdb(workload: Workload, *paths: str) -> str:
             name = table.name
             values += [f"{name}.v{value}" for value in range(table.values)]
             joins += f" ASOF LEFT JOIN {rows} {name} ON l.key = {name}.key AND l.t >= {name}.t"
+        times = workload.only and workload.only.times
+        where = f" WHERE l.t >= {times[0]} AND l.t < {times[1]}" if times else ""
         return f"""
             WITH ends AS (SELECT key, min(t) AS first, max(t) AS last FROM {right} GROUP BY key),
             ticks AS (SELECT key, unnest(generate_series(
                 (first + {step - 1}) // {step} * {step}, last, {step})) AS t FROM ends)
             SELECT count(*), {", ".join(f"sum({value})" for value in values)}
-            FROM ticks l ASOF LEFT JOIN {right} r ON l.key = r.key AND l.t >= r.t{joins}"""
+            FROM ticks l ASOF LEFT JOIN {right} r ON l.key = r.key AND l.t >= r.t{joins}{where}"""
     running = ", ".join(f"sum({value}) OVER so_far AS {value}" for value in values)
     totals = ", ".join(f"sum(floor(b.{value} - coalesce(a.{value}, 0)))" for value in values)
     return f"""

@@ -1,18 +1,20 @@
 """Shows results as a Markdown table and as a chart."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .runs import Cost, Result
-from .workloads import MB, PEERS, Target
+from .processes import CutOffError
+from .runs import ENGINES, MB, PEERS, Metric, Result, Target
 
-LABELS = {
-    "ours": "Lance Group",
-    "polars": "Polars, Parquet",
-    "duckdb": "DuckDB ASOF, Parquet",
-    "scan": "plain Lance scan",
+COLOURS = {
+    "ours": "#0072b2",
+    "baseline": "#56b4e9",
+    "polars": "#e69f00",
+    "polars-ipc": "#d55e00",
+    "clickhouse": "#cc79a7",
+    "duckdb": "#009e73",
+    "scan": "#999999",
 }
-COLOURS = {"ours": "#0072b2", "polars": "#e69f00", "duckdb": "#009e73", "scan": "#999999"}
-NOUNS = {"seconds": "time", "peak_bytes": "memory", "read_bytes": "bytes read"}
 
 
 def _size(count: float) -> str:
@@ -21,63 +23,89 @@ def _size(count: float) -> str:
     return f"{count / MB:.3g} MB" if count >= MB else f"{count / 1_000:.3g} kB"
 
 
-def _cost(cost: Cost | None) -> str:
-    return f"{cost.seconds:.3f} s, {_size(cost.peak_bytes)}" if cost else ""
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.3f} s"
 
 
-def _fastest_peer(result: Result) -> Cost | None:
-    peers = [result.costs[engine] for engine in ("polars", "duckdb") if engine in result.costs]
-    return min(peers, key=lambda cost: cost.seconds, default=None)
+# What each metric is called, and how its values are written.
+METRICS: dict[Metric, tuple[str, Callable[[float], str]]] = {
+    "seconds": ("time", _seconds),
+    "cpu_seconds": ("CPU time", _seconds),
+    "peak_bytes": ("memory", _size),
+    "read_bytes": ("bytes read", _size),
+    "read_share": ("bytes read", lambda share: f"{100 * share:.3g}% of the dataset"),
+    "wait_seconds": ("wait", _seconds),
+    "summary_bytes": ("summaries", _size),
+}
+
+
+def _cell(result: Result, name: str) -> str:
+    if error := result.failures.get(name):
+        return str(error) if isinstance(error, CutOffError) else "**failed**"
+    if not (cost := result.costs.get(name)):
+        return ""
+    figures = [_seconds(cost.seconds) + "†" * (result.runs[name] == 1), _size(cost.peak_bytes)]
+    if cost.requests:
+        figures.append(f"{cost.requests:,.0f} requests")
+    if cost.rows:
+        figures.append(f"{cost.rows / cost.seconds:,.0f} rows/s")
+    return ", ".join(figures)
 
 
 def _verdict(target: Target, result: Result) -> str:
-    """The target in words, and whether it was met."""
-    noun, base = NOUNS[target.metric], None
+    """The target in words, whether it was met, and by what figure."""
+    (noun, written), ours = METRICS[target.metric], result.costs.get("ours")
+    base = result.versus(target.versus) if target.versus else None
     speedup = target.metric == "seconds" and target.limit < 1
-    if target.versus is None:
-        wanted = f"{noun} under {_size(target.limit)}"
+    if not target.versus:
+        wanted = f"{noun} under {written(target.limit)}"
+    elif speedup:
+        wanted = f"{1 / target.limit:.3g}x as fast as {target.versus}"
     else:
-        base = (
-            _fastest_peer(result)
-            if target.versus == PEERS
-            else result.references.get(target.versus)
-        )
-        wanted = (
-            f"{1 / target.limit:g}x as fast as {target.versus}"
-            if speedup
-            else f"at most {target.limit:g}x the {noun} of {target.versus}"
-        )
-    if "ours" not in result.costs or (target.versus and not base):
+        wanted = f"at most {target.limit:.3g}x the {noun} of {target.versus}"
+    if target.versus in result.benchmark.references and target.versus in result.failures:
+        return f"{wanted}: not measured ({_cell(result, target.versus)} there)"
+    if not ours or (target.versus and not getattr(base, target.metric, 0)):
         return f"{wanted}: not measured"
-    value = getattr(result.costs["ours"], target.metric)
-    reached = ""
+    value = getattr(ours, target.metric)
+    reached = written(value)
     if base:
         value /= getattr(base, target.metric)
-        reached = f" ({1 / value if speedup else value:.3g}x)"
-    return f"{wanted}: {'met' if value <= target.limit else '**missed**'}{reached}"
+        reached = f"{1 / value if speedup else value:.3g}x"
+        if target.versus in result.benchmark.references:
+            reached += f", {written(getattr(ours, target.metric))} against "
+            reached += written(getattr(base, target.metric))
+    return f"{wanted}: {'met' if value <= target.limit else '**missed**'} ({reached})"
 
 
-def table(results: list[Result]) -> str:
-    """One row for each workload. An engine's cell holds its time and its peak memory."""
-    engines = [engine for engine in LABELS if any(engine in it.costs for it in results)]
-    header = ["workload", "shape", *(LABELS[engine] for engine in engines)]
-    header += ["speed-up", "we read", "summary", "required"]
-    rows = [header, ["---"] * len(header)]
-    for result in results:
-        workload, cost, peer = result.workload, result.costs.get("ours"), _fastest_peer(result)
-        summary = f"{result.summary_seconds:.2f} s, {_size(result.summary_bytes)}"
-        rows.append(
-            [
-                workload.name,
-                workload.shape,
-                *(_cost(result.costs.get(engine)) for engine in engines),
-                f"{peer.seconds / cost.seconds:.1f}x" if cost and peer else "",
-                _size(cost.read_bytes) if cost else "",
-                summary if cost and workload.rights else "",
-                "; ".join(_verdict(target, result) for target in workload.targets),
-            ]
-        )
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def header(engines: list[str]) -> str:
+    """The head of a table with a column for each of `engines`."""
+    cells = ["workload", "shape", *(ENGINES[engine] for engine in engines)]
+    cells += ["speed-up", "our CPU", "we read", "summary", "required"]
+    return f"{_line(cells)}\n{_line(['---'] * len(cells))}"
+
+
+def row(result: Result, engines: list[str]) -> str:
+    """An engine's cell holds its time and its peak memory. † marks a time from one run."""
+    benchmark, ours = result.benchmark, result.costs.get("ours")
+    figures = [""] * 4
+    if ours:
+        rivals = {"x": result.versus(PEERS), "x the baseline": result.costs.get("baseline")}
+        summary = f"{ours.summary_seconds:.2f} s, {_size(ours.summary_bytes)}"
+        figures = [
+            ", ".join(f"{it.seconds / ours.seconds:.2f}{x}" for x, it in rivals.items() if it),
+            _seconds(ours.cpu_seconds),
+            # What comes through a socket is not counted.
+            "" if ours.requests else _size(ours.read_bytes),
+            summary if ours.summary_bytes else "",
+        ]
+    costs = [_cell(result, engine) for engine in engines]
+    verdicts = "; ".join(_verdict(target, result) for target in benchmark.targets)
+    return _line([benchmark.name, benchmark.shape, *costs, *figures, verdicts])
 
 
 def chart(results: list[Result], path: Path) -> None:
@@ -85,8 +113,8 @@ def chart(results: list[Result], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    shown = [result for result in results if _fastest_peer(result)] or results
-    engines = [engine for engine in LABELS if any(engine in it.costs for it in shown)]
+    shown = [result for result in results if result.versus(PEERS)] or results
+    engines = [engine for engine in ENGINES if any(engine in it.costs for it in shown)]
     figure = Figure(figsize=(10, 1.2 + 0.2 * len(shown) * (len(engines) + 1)), layout="constrained")
     panels = [
         ("seconds", 1, "{:.3f}", "time (s)"),
@@ -103,16 +131,16 @@ def chart(results: list[Result], path: Path) -> None:
                 [getattr(cost, metric) / unit for cost in costs.values()],
                 height,
                 color=COLOURS[engine],
-                label=LABELS[engine],
+                label=ENGINES[engine],
             )
             axes.bar_label(bars, fmt=number, padding=3, fontsize=8)
-        axes.set_yticks(range(len(shown)), [result.workload.name for result in shown])
+        axes.set_yticks(range(len(shown)), [result.benchmark.name for result in shown])
         axes.set_ylim(len(shown) - 0.5, -0.5)
         axes.set_xlabel(f"{title}, lower is better")
         axes.margins(x=0.12)
         axes.spines[["top", "right"]].set_visible(False)
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=len(engines), frameon=False)
+    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
     # Text stays text and ids are fixed, so that the file is small and its diffs readable.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "lance-group"}):
         figure.savefig(path, metadata={"Date": None})

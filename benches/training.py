@@ -24,22 +24,31 @@ import pyarrow as pa
 from PIL import Image
 
 import lance_group
+from lance_group.training import Samples
 
+from . import s3_server
+from .context import scaled
 from .measure import process_counter
 
 FPS, EPISODE_FRAMES, HORIZON, BATCH = 25, 250, 16, 64
 EPISODES = {"numeric": 400, "jpeg": 8, "video": 8}
 CAMERAS = {"jpeg": "observation_images_top", "video": "observation_images_top_data"}
-STORE_DELAY_SECONDS = 0.03
+# How many times LeRobot's best rate we must reach, and what share of our own through the store.
+SPEEDUPS = {"numeric": 8, "jpeg": 2, "video": 1.5}
+STORE_SHARE = 0.5
+BUFFERS = {"numeric": 8192, "jpeg": 1024, "video": 192}
+OURS, BLOCKS = "Lance Group", "Lance Group, by blocks"
+STORE = f"{BLOCKS}, 30 ms store"
 THREADS = os.cpu_count() or 1
 
 
-def prepare(folder: Path, workload: str) -> None:
+def prepare(folder: Path, workload: str, scale: float = 1) -> None:
     """Writes the LeRobot folder `lerobot` and the group `group`, unless they are there."""
     if (folder / "done").exists():
         return
     shutil.rmtree(folder, ignore_errors=True)
-    random, rows = np.random.default_rng(0), EPISODES[workload] * EPISODE_FRAMES
+    episodes = scaled(EPISODES[workload], scale)
+    random, rows = np.random.default_rng(0), episodes * EPISODE_FRAMES
     episode, frame = np.divmod(np.arange(rows), EPISODE_FRAMES)
     table: dict[str, Any] = {"session_id": episode, "timestamp": frame / FPS}
     for name in ("observation_state", "action"):
@@ -49,7 +58,7 @@ def prepare(folder: Path, workload: str) -> None:
         files = [io.BytesIO() for _ in range(EPISODE_FRAMES)]
         for shift, file in enumerate(files):
             scene.crop((shift, 0, shift + 640, 480)).save(file, "JPEG")
-        table["top_data"] = [file.getvalue() for file in files] * EPISODES[workload]
+        table["top_data"] = [file.getvalue() for file in files] * episodes
     source = lance_group.create_group(folder / "source").write_member("frames", table)
     source.scan("frames").to_lerobot(
         folder / "lerobot", fps=FPS, video="h264" if workload == "video" else None
@@ -64,20 +73,22 @@ def prepare(folder: Path, workload: str) -> None:
     (folder / "done").touch()
 
 
+def samples(uri: str, workload: str, storage: dict[str, str]) -> Samples:
+    """The decoded samples of the group at `uri`."""
+    camera = [CAMERAS[workload]] if workload in CAMERAS else []
+    view = lance_group.open_group(uri, storage_options=storage).view("train")
+    return view.select("observation_state", "chunk_action", camera).samples(decode=True)
+
+
+def by_blocks(workload: str) -> dict[str, Any]:
+    """The options of a shuffle in which a batch mixes eight places."""
+    return {"block_size": BUFFERS[workload] // 8, "buffer_size": BUFFERS[workload]}
+
+
 def ours(uri: str, workload: str, storage: dict[str, str], blocks: bool) -> Iterator[Any]:
-    columns = [
-        "observation_state",
-        "chunk_action",
-        *([CAMERAS[workload]] if workload in CAMERAS else []),
-    ]
-    rows = lance_group.open_group(uri, storage_options=storage).view("train").select(columns)
-    samples, buffer = (
-        rows.samples(decode=True),
-        {"numeric": 8192, "jpeg": 1024, "video": 192}[workload],
-    )
-    options: Any = {"block_size": buffer // 8, "buffer_size": buffer} if blocks else {}
+    source, options = samples(uri, workload, storage), by_blocks(workload) if blocks else {}
     epochs = (
-        samples.batches(BATCH, epoch=it, drop_last=True, threads=THREADS, **options)
+        source.batches(BATCH, epoch=it, drop_last=True, threads=THREADS, **options)
         for it in count()
     )
     return chain.from_iterable(epochs)
@@ -115,14 +126,35 @@ def measure(seconds: float, engine: Any, *arguments: Any) -> tuple[float, float]
     return done / elapsed, process_counter("status", "VmHWM") / 1024
 
 
-def slow_store(group: Path) -> Any:
-    """An S3 server on the loopback interface that holds `group`, and delays each request."""
-    store = importlib.import_module("servers").S3()
-    for file in filter(Path.is_file, group.rglob("*")):
-        key = f"/{store.bucket}/group/{file.relative_to(group)}"
-        store.moto.test_client().put(key, data=file.read_bytes())
-    store.fault = lambda _: time.sleep(STORE_DELAY_SECONDS)
-    return store
+def verdict(workload: str, engine: str, rates: dict[str, float]) -> str:
+    """What is required of `engine`, given its rate and those that were measured before it."""
+    peers = [rate for name, rate in rates.items() if name.startswith("LeRobot")]
+    if engine == STORE:
+        least, versus, base = STORE_SHARE, "our best local rate", max(rates[OURS], rates[BLOCKS])
+    elif engine == OURS and peers:
+        least, versus, base = SPEEDUPS[workload], "LeRobot's best rate", max(peers)
+    else:
+        return ""
+    ratio = rates[engine] / base
+    return f"{least}x {versus}: {'met' if ratio >= least else '**missed**'} ({ratio:.3g}x)"
+
+
+def compare(folder: Path, workload: str, seconds: float) -> None:
+    """Prints a row for each engine."""
+    engines: dict[str, tuple[Any, ...]] = {}
+    for backend in ["torchcodec", "pyav"] if workload == "video" else ["pyav"]:
+        name = f"LeRobot, {backend}" if workload == "video" else "LeRobot"
+        engines[name] = (theirs, folder / "lerobot", backend)
+    local, rates = str(folder / "group"), {}
+    with s3_server.serving(folder) as store:
+        engines[OURS] = (ours, local, workload, {}, False)
+        engines[BLOCKS] = (ours, local, workload, {}, True)
+        engines[STORE] = (ours, f"{s3_server.ROOT}/group", workload, store.options(), True)
+        for name, job in engines.items():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                rates[name], memory = process.submit(measure, seconds, *job).result()
+            figures = f"{rates[name]:,.0f} | {memory:,.0f} | {verdict(workload, name, rates)}"
+            print(f"| {workload} | {name} | {figures} |", flush=True)
 
 
 def main() -> None:
@@ -134,25 +166,12 @@ def main() -> None:
     if unknown := set(arguments.workloads) - EPISODES.keys():
         parser.error(f"there is no workload '{min(unknown)}'")
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    print("| workload | engine | samples/s | peak MB of the main process |\n|---|---|---:|---:|")
+    print("| workload | engine | samples/s | peak MB of the main process | required |")
+    print("|---|---|---:|---:|---|")
     for workload in arguments.workloads or EPISODES:
         folder = arguments.folder / workload
         prepare(folder, workload)
-        local, store = str(folder / "group"), slow_store(folder / "group")
-        remote = f"{store.root}/group"
-        engines: dict[str, tuple[Any, ...]] = {
-            "Lance Group": (ours, local, workload, {}, False),
-            "Lance Group, by blocks": (ours, local, workload, {}, True),
-            "Lance Group, by blocks, 30 ms store": (ours, remote, workload, store.options(), True),
-        }
-        for backend in ["torchcodec", "pyav"] if workload == "video" else ["pyav"]:
-            name = f"LeRobot, {backend}" if workload == "video" else "LeRobot"
-            engines[name] = (theirs, folder / "lerobot", backend)
-        for name, job in engines.items():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                rate, memory = process.submit(measure, arguments.seconds, *job).result()
-            print(f"| {workload} | {name} | {rate:,.0f} | {memory:,.0f} |", flush=True)
-        store.stop()
+        compare(folder, workload, arguments.seconds)
 
 
 if __name__ == "__main__":

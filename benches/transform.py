@@ -1,36 +1,31 @@
 """Measures a transform over three moving edges, beside an interpolating join of each edge."""
 
-import shutil
-import statistics
+from functools import partial
 from pathlib import Path
 
-from .jobs import EXTENSION, _text
-from .measure import Job
-from .runs import BenchmarkError, run_job
+from .context import Context, quoted, scaled
+from .files import built, warm
+from .processes import checked, run_job
+from .runs import Benchmark, Run, Target
 
 NAME = "transform"
 RECORDINGS, ROWS = 100, 30_000
 EDGES = [("map", "odom"), ("odom", "base"), ("base", "camera")]
-LIMIT = 1.5
 
 
-def _job(query: str, *setup: str) -> Job:
-    return {"kind": "sql", "setup": [f"LOAD {_text(EXTENSION)}", *setup], "query": query}
-
-
-def _build(group: Path) -> None:
+def _build(context: Context) -> Path:
     """Frames at 30 Hz, and each edge at 50 Hz: in a member of its own, and with the others."""
-    shutil.rmtree(group, ignore_errors=True)
-    name = _text(group)
+    group, recordings = context.group(NAME), scaled(RECORDINGS, context.scale)
+    name = quoted(group)
 
     def write(member: str, query: str) -> str:
-        target = _text(group / member)
+        target = quoted(group / member)
         return f"COPY (SELECT t FROM ({query}) t) TO {target} (FORMAT lance_group, UNNEST)"
 
     def rows(count: int, period: int, columns: str) -> str:
         return (
             f"SELECT 'run' || r AS session_id, n * {period} AS timestamp {columns} "
-            f"FROM range({RECORDINGS}) a(r), range({count}) b(n)"
+            f"FROM range({recordings}) a(r), range({count}) b(n)"
         )
 
     pose = (
@@ -51,35 +46,26 @@ def _build(group: Path) -> None:
     ]
     joins = {"pose": {"type": "transform", "target_frame": "map", "source_frame": "camera"}}
     view = f"'transform', base => 'frames', include => ['pose'], joins => {joins}"
-    run_job(_job(f"CALL lance_group_add_view({name}, {view})", *setup))
+    job = context.sql(f"CALL lance_group_add_view({name}, {view})", *setup)
+    built(group, context, job, lambda: run_job(job)[1])
+    warm([group])
+    return group
 
 
-def _seconds(group: Path, view: str, joins: list[str], runs: int) -> float:
+def _ours(view: str, joins: list[str], context: Context) -> Run:
+    """Every row must have a pose."""
     sums = " + ".join(f"{join}_translation[1] + {join}_rotation[4]" for join in joins)
-    job = _job(f"SELECT count({sums}) FROM lance_group_view({_text(group)}, '{view}')")
-    results = [run_job(job) for _ in range(runs)]
-    if any(answer != [RECORDINGS * ROWS] for _, answer in results):
-        raise BenchmarkError(f"{job}\ndid not find a pose for each of {RECORDINGS * ROWS} rows")
-    return statistics.median(cost.seconds for cost, _ in results)
+    query = f"SELECT count({sums}) FROM lance_group_view({quoted(_build(context))}, '{view}')"
+    return partial(checked, context.sql(query), [scaled(RECORDINGS, context.scale) * ROWS])
 
 
-def table(runs: int, folder: Path) -> str:
-    """Measures both, and gives a Markdown table."""
-    group = folder / "groups" / NAME
-    group.parent.mkdir(parents=True, exist_ok=True)
-    _build(group)
-    ours = _seconds(group, "transform", ["pose"], runs)
-    joins = _seconds(group, "joins", [child for _, child in EDGES], runs)
-    verdict = "met" if ours <= LIMIT * joins else "**missed**"
-    rows = [
-        ["workload", "shape", "transform", "three interpolating joins", "required"],
-        ["---"] * 5,
-        [
-            NAME,
-            f"{RECORDINGS * ROWS:,} lookups, 3 moving edges",
-            f"{ours:.2f} s",
-            f"{joins:.2f} s",
-            f"at most {LIMIT}x the time ({ours / joins:.2f}x): {verdict}",
-        ],
-    ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+_JOINS = "three interpolating joins"
+BENCHMARKS = [
+    Benchmark(
+        NAME,
+        f"{RECORDINGS * ROWS:,} lookups, 3 moving edges",
+        partial(_ours, "transform", ["pose"]),
+        (Target("seconds", 1.5, _JOINS),),
+        references={_JOINS: partial(_ours, "joins", [child for _, child in EDGES])},
+    )
+]
