@@ -125,7 +125,13 @@ translate(s, 'ab', 'x'); levenshtein(s, kind); bytes = 'ab'; bytes > '\x80'; oct
 vector[2] = 0; len(vector); list[2:][1]; list[:-2] = [1, 2]; list < [1, 2]; 2 = ANY(list);
 3 = ANY(list); list_position(list, 2); list_contains(vector, 'nan'); array_has(tags, s);
 list_has_any(tags, ['a', NULL]); array_has_all(list, [1, i]); [i, 2.5][1]; len([]);
-([x, 1]::FLOAT[2])[1]
+([x, 1]::FLOAT[2])[1]; 2 < ANY(list); i >= ALL(list); 2 <> ANY(list); i <> ALL(list); list @> [2];
+[1] <@ list; list && [3, 7]; list || [4] = [1, 4]; reverse(kind); to_hex(u8 + 9); sha256(s);
+factorial(u8); list_max(list); list_sort(list)[1]; array_sort(list, 'DESC')[1]; round(x, u8);
+len(list_distinct(tags)); len(list_intersect(list, [2, NULL])); list_append(list, i)[2];
+list_concat(list, [9])[2]; list_reverse(list)[1]; string_to_array(kind, 'b')[1]; range(u8)[2];
+list_distance([x, 1], [0.5, 1]); hour(zoned AT TIME ZONE 'Asia/Tokyo');
+epoch(ts AT TIME ZONE 'Europe/Berlin')
 """
 
 
@@ -168,10 +174,9 @@ def test_what_fails_in_duckdb_fails_with_the_cause(member):
 
 def test_what_we_lack_is_refused_by_name(member):
     for condition, name in {
-        "reverse(s) = 'a'": "reverse(VARCHAR) is not supported",
+        "strip_accents(s) = 'a'": "strip_accents(VARCHAR) is not supported",
         "sum(i) > 1": "sum(INTEGER) is not supported",
         "i IN (SELECT 1)": "a subquery is not supported",
-        "ts AT TIME ZONE 'UTC' > zoned": "AT TIME ZONE is not supported",
         "i::BIT IS NULL": "the type BIT is not supported",
         "i + 1": "a condition is of type INTEGER",
     }.items():
@@ -199,7 +204,9 @@ def test_what_duckdb_lacks_has_lances_meaning(member):
         ),
         "initcap(s) = 'Abc' OR to_char(day, '%Y') = '2025'": "s = 'abc' OR year(day) = 2025",
         "get_field(named_struct('a', i), 'a') = 1": "i = 1",
-        "ts < now() AND random() < 2": "ts IS NOT NULL",
+        "ts < now() AND random() < 2 AND len(uuid()) = 36": "ts IS NOT NULL",
+        "encode(sha256(s), 'hex') LIKE 'ca97%'": "s = 'a'",
+        "list_remove(list, 1) = [2, 3] AND arrow_typeof(i) = 'Int32'": "list[3] = 3",
     }.items():
         assert member.ids(ours) == member.where(duckdbs) != [], ours
 

@@ -10,15 +10,15 @@ use datafusion::sql::sqlparser::ast::Ident;
 use super::syntax::Syntax;
 use super::term::Term;
 use super::{
-    arithmetic, cast, compare, library, literal, logic, math, nested, pattern, text, time, types,
-    unsupported,
+    arithmetic, cast, compare, is_unsupported, library, literal, logic, math, nested, pattern,
+    text, time, types, unsupported,
 };
 use crate::{Error, Result};
 
 /// Gives nothing unless it has a function of that name for those arguments.
 type Family = fn(&str, &[Term]) -> Result<Option<Term>>;
 
-const FAMILIES: [Family; 9] = [
+const FAMILIES: [Family; 8] = [
     compare::call,
     logic::call,
     arithmetic::call,
@@ -27,7 +27,6 @@ const FAMILIES: [Family; 9] = [
     text::call,
     pattern::call,
     nested::call,
-    library::call,
 ];
 
 /// A column, or a field that is nested in structs.
@@ -78,6 +77,11 @@ impl<'a> Binder<'a> {
                     if row == "ROW" && (name == "IN" || name == "=") =>
                 {
                     self.row_in(left, others)
+                }
+                // DataFusion's `encode` takes a hash as bytes, and DuckDB's `sha256` gives text.
+                [Syntax::Call(hash, value), format] if name == "encode" && hash == "sha256" => {
+                    let bytes = library::planned(hash, &self.terms(value)?)?;
+                    call(name, &[bytes, self.term(format)?])
                 }
                 _ => call(name, &self.terms(arguments)?),
             },
@@ -159,11 +163,17 @@ impl<'a> Binder<'a> {
     }
 }
 
+/// Our own function for these arguments, or else the library's.
 fn call(name: &str, arguments: &[Term]) -> Result<Term> {
-    for family in FAMILIES {
-        if let Some(term) = family(name, arguments)? {
-            return Ok(term);
+    match FAMILIES.iter().find_map(|family| family(name, arguments).transpose()) {
+        Some(Err(error)) if is_unsupported(&error) => {
+            return library::call(name, arguments).ok().flatten().ok_or(error);
         }
+        Some(own) => return own,
+        None => {}
+    }
+    if let Some(term) = library::call(name, arguments)? {
+        return Ok(term);
     }
     let types: Vec<_> = arguments.iter().map(|it| types::name(&it.data_type)).collect();
     Err(unsupported(match &types[..] {

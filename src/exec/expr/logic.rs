@@ -68,7 +68,7 @@ pub(super) fn not(operand: &Term) -> Result<Term> {
     Ok(Term::computed(negation, Boolean, &[operand])?.implying(implied))
 }
 
-fn is_null(operand: &Term) -> Result<Term> {
+pub(super) fn is_null(operand: &Term) -> Result<Term> {
     let implied = operand.column.as_ref().map(|column| Condition::IsNull(column.to_string()));
     let test = Arc::new(IsNullExpr::new(operand.physical()));
     let term = Term::computed(test, Boolean, std::slice::from_ref(operand))?;
@@ -143,7 +143,7 @@ pub(super) fn coalesce(arguments: &[Term]) -> Result<Term> {
 }
 
 /// `arguments` are pairs of a condition and a value, and then the value for all other rows.
-fn case(arguments: &[Term]) -> Result<Term> {
+pub(super) fn case(arguments: &[Term]) -> Result<Term> {
     // DuckDB settles the type starting from the last value.
     let mut values: Vec<_> = arguments.chunks(2).filter_map(<[_]>::last).cloned().collect();
     values.rotate_right(1);

@@ -133,7 +133,13 @@ fn excerpt(text: &str) -> String {
     }
 }
 
+const UNSUPPORTED: &str = "is not supported";
+
 fn unsupported(what: impl Display) -> Error {
     let remedy = "docs/expressions.md lists what an expression may use";
-    Error::invalid(excerpt(&what.to_string()), "is not supported", remedy)
+    Error::invalid(excerpt(&what.to_string()), UNSUPPORTED, remedy)
+}
+
+fn is_unsupported(error: &Error) -> bool {
+    matches!(error, Error::Invalid { problem, .. } if problem == UNSUPPORTED)
 }

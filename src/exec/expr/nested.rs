@@ -16,7 +16,7 @@ use super::cast::{aligned, cast, cast_all, convert, unified};
 use super::compare::order;
 use super::term::{Term, conform, place, rows};
 use super::types::{self, canonical, element, list_of};
-use super::{exact, logic, text, unsupported};
+use super::{exact, library, logic, text, unsupported};
 use crate::{Error, Result};
 
 pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
@@ -59,14 +59,25 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
                     .then(|| search.find(list, value).is_some())
             })?
         }
-        ("= ANY", [value]) => {
+        (_, [value]) if name.ends_with(" ANY") => {
+            // For an element below the value, equal to it and above it, whether it counts.
+            let counts = ['>', '=', '<'].map(|sign| name.contains(sign));
             // A list that is NULL counts as empty.
             let first = logic::coalesce(&[first.clone(), list(&[])?])?;
-            search::<BooleanArray, _>(&first, &own, value, Boolean, |search, list, value| {
-                let is_found = search.is_valid(value) && search.find(list.clone(), value).is_some();
-                let is_known = || list.clone().all(|at| search.is_valid(value) && search.has(at));
-                (is_found || is_known()).then_some(is_found)
+            search::<BooleanArray, _>(&first, &own, value, Boolean, move |search, list, value| {
+                let is_known = |at: usize| search.is_valid(value) && search.has(at);
+                let passes = |at: usize| counts[((search.order)(at, value) as i8 + 1) as usize];
+                let is_found = list.clone().any(|at| is_known(at) && passes(at));
+                (is_found || list.clone().all(is_known)).then_some(is_found)
             })?
+        }
+        ("||", [other]) if element(&other.data_type).is_some() => {
+            let has_null = logic::any(&[logic::is_null(first)?, logic::is_null(other)?])?;
+            logic::case(&[
+                has_null,
+                Term::null(&Null),
+                library::planned("array_concat", arguments)?,
+            ])?
         }
         ("position" | "indexof", [value]) if short.is_some() => {
             search::<Int32Array, _>(first, &own, value, Int32, |search, list, value| {
@@ -245,7 +256,7 @@ fn search<A: FromIterator<Option<T>> + Array + 'static, T: 'static>(
     element: &DataType,
     value: &Term,
     data_type: DataType,
-    answer: fn(&Search, Range<usize>, usize) -> Option<T>,
+    answer: impl Fn(&Search, Range<usize>, usize) -> Option<T> + Send + Sync + 'static,
 ) -> Result<Term> {
     Term::apply(&[list.clone(), sought(value, element)?], data_type, move |arrays| {
         let lists = Lists::of(&arrays[0])?;

@@ -10,7 +10,8 @@ use super::within;
 use crate::{Error, Result, ResultExt};
 
 /// Functions whose value does not follow from their arguments.
-const CHANGING: &str = "current_date current_timestamp now rand random today";
+const CHANGING: &str =
+    "current_date current_time current_timestamp now rand random today uuid version";
 
 /// The parts of a condition between its top-level `AND`s, as they were written.
 ///

@@ -144,8 +144,14 @@ fn worded(expr: &Expr) -> Result<(&'static str, Vec<&Expr>, bool)> {
         Expr::SimilarTo { negated, expr, pattern, escape_char: None } => {
             ("regexp_full_match", vec![&**expr, &**pattern], *negated)
         }
-        Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => {
-            ("= ANY", vec![&**right, &**left], false)
+        Expr::AnyOp { left, compare_op, right, .. } => {
+            (quantified(compare_op)?[0], vec![&**right, &**left], false)
+        }
+        Expr::AllOp { left, compare_op, right } => {
+            (quantified(compare_op)?[1], vec![&**right, &**left], true)
+        }
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            ("timezone", vec![&**time_zone, &**timestamp], false)
         }
         Expr::Case { operand, conditions, else_result, .. } => {
             let branches = conditions.iter().flat_map(|it| [&it.condition, &it.result]);
@@ -169,11 +175,21 @@ fn worded(expr: &Expr) -> Result<(&'static str, Vec<&Expr>, bool)> {
         }
         Expr::Array(list) => ("list_value", list.elem.iter().collect(), false),
         Expr::Tuple(items) => ("ROW", items.iter().collect(), false),
-        Expr::AnyOp { compare_op, .. } => return Err(unsupported(format!("{compare_op} ANY"))),
-        Expr::AllOp { compare_op, .. } => return Err(unsupported(format!("{compare_op} ALL"))),
-        Expr::AtTimeZone { .. } => return Err(unsupported("AT TIME ZONE")),
         Expr::Collate { .. } => return Err(unsupported("COLLATE")),
         _ => return Err(unsupported("this form of expression")),
+    })
+}
+
+/// The name of `operator ANY`, and of its opposite with `ANY`, whose negation is `operator ALL`.
+fn quantified(operator: &BinaryOperator) -> Result<[&'static str; 2]> {
+    Ok(match operator {
+        BinaryOperator::Eq => ["= ANY", "<> ANY"],
+        BinaryOperator::NotEq => ["<> ANY", "= ANY"],
+        BinaryOperator::Lt => ["< ANY", ">= ANY"],
+        BinaryOperator::LtEq => ["<= ANY", "> ANY"],
+        BinaryOperator::Gt => ["> ANY", "<= ANY"],
+        BinaryOperator::GtEq => [">= ANY", "< ANY"],
+        other => return Err(unsupported(format!("{other} with ANY or ALL"))),
     })
 }
 
@@ -219,6 +235,9 @@ fn binary(left: &Expr, op: &BinaryOperator, right: &Expr, depth: usize) -> Resul
         PGILikeMatch | PGNotILikeMatch => ("ILIKE", *op == PGNotILikeMatch),
         PGRegexMatch | PGRegexNotMatch => ("regexp_matches", *op == PGRegexNotMatch),
         PGRegexIMatch | PGRegexNotIMatch => ("~*", *op == PGRegexNotIMatch),
+        AtArrow => ("list_has_all", false),
+        ArrowAt => return call("list_has_all", [right, left], depth),
+        PGOverlap => ("list_has_any", false),
         _ => (symbol.as_str(), false),
     };
     Ok(call(name, [left, right], depth)?.negated_if(negated))

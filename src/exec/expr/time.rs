@@ -6,6 +6,7 @@ use arrow::array::{Array, AsArray, Decimal128Array};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Float64Type, IntervalMonthDayNanoType, TimeUnit};
 use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use lance_temporal::time::Zone;
 
 use super::cast::{cast, whole};
 use super::exact::{
@@ -15,7 +16,7 @@ use super::parse::is_among;
 use super::term::{Term, rows, spread};
 use super::types::{self, INTERVAL, MONTHS, NANOSECONDS, TIMESTAMP, is_instant};
 use super::{literal, unsupported};
-use crate::Result;
+use crate::{Result, ResultExt};
 
 /// A Monday, from which weeks and DuckDB's buckets are counted: 2000-01-03.
 const ORIGIN: i128 = 10_959 * NANOS_PER_DAY;
@@ -139,6 +140,9 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
             let start = floored(time, move |it| Some(it - (it - ORIGIN).rem_euclid(length)))?;
             if matches!(time.data_type, Date32 | Date64) { cast(&start, &Date32)? } else { start }
         }
+        ("timezone", [zone, time]) if matches!(time.data_type, Timestamp(..)) => {
+            at_zone(time, zone)?
+        }
         ("date_diff" | "datediff", [unit, from, to]) if is_moment(from) && is_moment(to) => {
             difference(unit_in(unit)?, from, to)?
         }
@@ -150,6 +154,21 @@ pub(super) fn call(name: &str, arguments: &[Term]) -> Result<Option<Term>> {
         }
         _ => return Ok(None),
     }))
+}
+
+/// `AT TIME ZONE`: what the zone's clocks show at an instant, or the instant at which they show a
+/// timestamp that has no zone.
+fn at_zone(time: &Term, zone: &Term) -> Result<Term> {
+    let name = zone.as_text().ok_or_else(|| unsupported("a computed time zone"))?;
+    let zone: Zone = name.parse().context(|| format!("the time zone '{name}'"))?;
+    match time.data_type {
+        Timestamp(_, Some(_)) => of_nanos(time, TIMESTAMP, move |nanos| {
+            Some(nanos_of(zone.shown_at(moment(nanos)?)).div_euclid(1000))
+        }),
+        _ => of_nanos(time, types::zoned(TimeUnit::Microsecond), move |nanos| {
+            Some(nanos_of(zone.instant_of(moment(nanos)?)?).div_euclid(1000))
+        }),
+    }
 }
 
 pub(super) fn moment(nanos: i128) -> Option<NaiveDateTime> {
