@@ -146,3 +146,13 @@ def test_large_integers_have_an_exact_deviation(tmp_path):
     rows = pa.table({"timestamp": [0, 1], "x": [17 * 10**17, 17 * 10**17 + 1]})
     found = grouped(tmp_path / "g", a=rows).resample("a", every=10, aggregates=["stddev(x)"])
     assert found.to_table()["stddev_x"].to_pylist() == [0.5**0.5]
+
+
+def test_a_day_that_a_zone_skipped_has_no_bar(tmp_path):
+    start = datetime.datetime(2011, 12, 28, 10, tzinfo=datetime.UTC)
+    times = [start + datetime.timedelta(hours=hour) for hour in range(96)]
+    group = grouped(tmp_path / "g", ticks=pa.table({"timestamp": times}))
+    options = {"every": "1d", "time_zone": "Pacific/Apia", "aggregates": ["count(*) AS n"]}
+    found = group.resample("ticks", **options).to_table()
+    assert found["n"].to_pylist() == [24] * 4
+    assert found["timestamp"].to_pylist() == times[::24]
