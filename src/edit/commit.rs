@@ -22,6 +22,9 @@ use crate::{Error, LanceGroup, Result, ResultExt};
 /// How often a commit starts over because another writer was first.
 pub(super) const MAX_ATTEMPTS: u32 = 200;
 
+/// How often it starts over because a file was gone, as when a cleanup takes a version just read.
+const MAX_VANISHED: u32 = 4;
+
 /// Waits for a random time that grows with each lost race.
 pub(super) async fn back_off(attempt: u32) {
     let longest = 10u64 << attempt.min(6);
@@ -49,6 +52,8 @@ pub(super) struct Run {
     created: HashSet<Hold>,
     /// The members whose datasets may end in a write that does not count.
     unsettled: BTreeSet<String>,
+    /// Whether the running attempt has begun the group's compare-and-swap.
+    is_swapping: bool,
 }
 
 impl Run {
@@ -59,16 +64,31 @@ impl Run {
         let place = Place::resolve(&edit.group, &edit.context, may_create).boxed().await?;
         place.folder.check_atomic_commits()?;
         let id = uuid::Uuid::new_v4().to_string();
-        let (turn, presence, first_version, created, unsettled) = Default::default();
-        Ok(Self { edit, place, id, patience, turn, presence, first_version, created, unsettled })
+        let (turn, presence, first_version, created, unsettled, is_swapping) = Default::default();
+        Ok(Self {
+            edit,
+            place,
+            id,
+            patience,
+            turn,
+            presence,
+            first_version,
+            created,
+            unsettled,
+            is_swapping,
+        })
     }
 
     /// Attempts the commit until it wins or fails.
     pub async fn finish(mut self) -> Result<Commit> {
-        let mut outcome = Err(contended(&self.place.folder));
+        let (mut outcome, mut vanished) = (Err(contended(&self.place.folder)), 0);
         for attempt in 0..MAX_ATTEMPTS {
             let had_turn = self.turn.is_some();
             match self.attempt().boxed().await.transpose() {
+                Some(Err(error)) if vanished < MAX_VANISHED && self.may_pass(&error) => {
+                    tracing::info!("the commit to '{}' starts over: {error}", self.place);
+                    vanished += 1;
+                }
                 Some(result) => {
                     outcome = result;
                     break;
@@ -91,6 +111,13 @@ impl Run {
         outcome
     }
 
+    /// Whether `error` can come of a cleanup, and another attempt is safe.
+    fn may_pass(&self, error: &Error) -> bool {
+        matches!(error.root(), Error::Lance(error) if error.is_not_found())
+            && !self.is_swapping
+            && self.edit.steps.iter().all(super::Step::can_repeat)
+    }
+
     /// The latest version with the edit's steps performed.
     pub async fn latest_draft(&mut self) -> Result<Draft> {
         for _ in 0..MAX_ATTEMPTS {
@@ -103,6 +130,7 @@ impl Run {
 
     /// `None` if another writer was first.
     async fn attempt(&mut self) -> Result<Option<Commit>> {
+        self.is_swapping = false;
         let Some(mut draft) = self.draft().boxed().await? else { return Ok(None) };
         let base = draft.base.clone();
         if self.turn.is_none() {
@@ -146,6 +174,7 @@ impl Run {
         let mut properties = HashMap::from([history::changes_property(&changes)]);
         properties.extend(self.edit.message.clone().map(|it| (MESSAGE_PROPERTY.to_string(), it)));
         draft.unlisted.keep();
+        self.is_swapping = true;
         let committed = base.table().commit(next.manifest(), properties).boxed().await;
         let about = || format!("committing to group '{}'", base.location());
         let Some((table, manifest)) = committed.context(about)? else { return Ok(None) };

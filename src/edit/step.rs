@@ -34,6 +34,11 @@ pub(super) enum Step {
 }
 
 impl Step {
+    /// Whether it can be performed again after it has failed.
+    pub fn can_repeat(&self) -> bool {
+        !matches!(self, Self::Write(write) if write.has_lost_rows())
+    }
+
     pub async fn perform(&mut self, draft: &mut Draft) -> Result<()> {
         match self {
             Self::AddMember(source) => {

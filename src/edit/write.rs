@@ -112,6 +112,11 @@ impl MemberWrite {
         Self { widens_to: Some(rows.schema()), ..Self::new(name, rows, WriteMode::Append) }
     }
 
+    /// Whether the rows were read, which they can be only once, and are in no files.
+    pub fn has_lost_rows(&self) -> bool {
+        self.staged.is_none() && self.rows.lock().unwrap_or_else(PoisonError::into_inner).is_none()
+    }
+
     pub async fn perform(&mut self, draft: &mut Draft) -> Result<()> {
         let (member, is_there) = self.target(draft)?;
         if !is_there {

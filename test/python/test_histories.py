@@ -6,7 +6,6 @@ compared with a replay of those messages, and the messages with what the callers
 
 import json
 import random
-import re
 import time
 from collections import Counter
 from datetime import timedelta
@@ -20,9 +19,6 @@ from workers import SOAK
 import lance_group
 
 INSEPARABLE = "another tool has changed the dataset on top of it"
-# A known fault: a write that races a cleanup can fail with Lance's error instead of trying again.
-# The write must still leave no row. Only the soak fails on the error itself.
-CLEANED_UP = re.compile(r"Not found: .*/_versions/\d+\.manifest")
 
 
 def change(chance, number, latest):
@@ -34,6 +30,7 @@ def change(chance, number, latest):
         "delete": 3,
         "repin": 3,
         "optimize": 1,
+        "materialize": 2,
         "restore": 1,
     }
     kind = chance.choices(list(kinds), list(kinds.values()))[0]
@@ -45,6 +42,7 @@ def change(chance, number, latest):
         "merge": f"write_member('b', {{'x': [0, {number}]}}, mode='merge', key=['x'])",
         "delete": f"delete('*', 'x > 0 AND x % 5 = {number % 5}')",
         "optimize": "optimize(order_by=['x'])",
+        "materialize": "materialize('ours')",
         "repin": "repin()",
         "restore": f"restore({version})",
     }[kind]
@@ -96,6 +94,7 @@ def test_a_random_history_agrees_with_what_was_acknowledged(tmp_path, spawn, see
     options = {"lance_group_patience": "0s"} if seed % 2 else {}
     with lance_group.create_group(folder).edit() as edit:
         edit.write_member("a", {"x": [0]}).write_member("b", {"x": [0]})
+        edit.add_view("ours", "a", [], filter="x >= 0")
     told, owned, latest = {}, set(), 2
 
     def ask(worker):
@@ -110,8 +109,7 @@ def test_a_random_history_agrees_with_what_was_acknowledged(tmp_path, spawn, see
         if worker.is_done():
             answer = worker.answer()
             told[meant["number"]] = answer | {"kind": meant["kind"]}
-            error = answer.get("error", INSEPARABLE)
-            assert INSEPARABLE in error or CLEANED_UP.search(error), answer
+            assert INSEPARABLE in answer.get("error", INSEPARABLE), answer
             latest = max(latest, answer.get("version", 0))
             if len(told) < (150 if SOAK else 20):
                 running.append(ask(worker))
@@ -134,6 +132,7 @@ def test_a_random_history_agrees_with_what_was_acknowledged(tmp_path, spawn, see
         states[version] = a, b = replay(meant, states)
         at = lance_group.open_group(folder, version=version)
         assert (rows(at, "a") - owned, rows(at, "b")) == (a, b), (version, meant)
+        assert sorted(at.view("ours").to_table()["x"].to_pylist()) == sorted(a), (version, meant)
     for number, answer in told.items():
         if "error" in answer:
             assert number not in landed
@@ -148,5 +147,3 @@ def test_a_random_history_agrees_with_what_was_acknowledged(tmp_path, spawn, see
     else:
         a, b = states[max(states)]
         assert (rows(group, "a"), rows(group, "b")) == (a | owned, b)
-    raced = [it["error"] for it in told.values() if CLEANED_UP.search(it.get("error", ""))]
-    assert not (SOAK and raced), raced
