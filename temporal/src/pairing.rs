@@ -18,12 +18,12 @@ pub struct Margin(Length);
 impl Margin {
     /// The margin to try first, on an axis that has a tolerance.
     pub fn first(axis: &Axis) -> Self {
-        Self(axis.tolerance()).wider()
+        Self(axis.tolerance().times(4))
     }
 
     /// The margin to try next.
     pub fn wider(self) -> Self {
-        Self(self.0.times(4))
+        Self(self.0.times(16))
     }
 
     /// The windows whose rows [`pair`] needs of both sides.
@@ -68,12 +68,16 @@ fn pair_keys<T: Tick>(
                 window.as_ref().is_some_and(|window| window.start <= time)
             })
         };
-        let best = closest_first(probes, [near(left), Free::new(right, |_| true)]);
-        let worst = closest_first(probes, [Free::new(left, |_| true), near(right)]);
-        for probe in group {
+        let [near_left, near_right] = [near(left), near(right)];
+        // Without a row in the outer margin, the two pairings are one.
+        let worst = (!near_left.is_whole || !near_right.is_whole)
+            .then(|| closest_first(probes, [Free::new(left, |_| true), near_right]));
+        let best = closest_first(probes, [near_left, Free::new(right, |_| true)]);
+        let (worst, mut equal) = (worst.as_ref().unwrap_or(&best), 0..0);
+        for probe in group.clone() {
             let (row, time): (_, i128) = (probes.left_row(probe), probes.times[probe].into());
-            let equal =
-                left.partition_point(|&it| it < time)..left.partition_point(|&it| it <= time);
+            equal.start += left[equal.start..].iter().take_while(|&&it| it < time).count();
+            equal.end += left[equal.end..].iter().take_while(|&&it| it <= time).count();
             let Ok(at) = left_rows[equal.clone()].binary_search(&positions[row]) else { continue };
             if best[equal.start + at] != worst[equal.start + at] {
                 return None;
@@ -122,18 +126,24 @@ struct Free<'a> {
     later: Vec<usize>,
     /// Leads from a row to one past the last free one that is before it.
     earlier: Vec<usize>,
+    /// Whether no row has been taken.
+    is_whole: bool,
+    /// Where the last search by time ended. The next one is nearly always close to it.
+    hint: usize,
 }
 
 impl<'a> Free<'a> {
     fn new(times: &'a [i128], mut takes_part: impl FnMut(i128) -> bool) -> Self {
         let links: Vec<usize> = (0..=times.len()).collect();
-        let mut free = Self { times, later: links.clone(), earlier: links };
+        let mut free =
+            Self { times, later: links.clone(), earlier: links, is_whole: true, hint: 0 };
         (0..times.len()).filter(|&row| !takes_part(times[row])).for_each(|row| free.take(row));
         free
     }
 
     fn take(&mut self, row: usize) {
         (self.later[row], self.earlier[row + 1]) = (row + 1, row);
+        self.is_whole = false;
     }
 
     fn from(&mut self, row: usize) -> Option<usize> {
@@ -144,22 +154,32 @@ impl<'a> Free<'a> {
         follow(&mut self.earlier, row).checked_sub(1)
     }
 
+    /// How many rows have a time that `is_passed`.
+    fn count(&mut self, is_passed: impl Fn(i128) -> bool) -> usize {
+        const NEAR: usize = 4;
+        let near = self.hint.saturating_sub(NEAR)..self.times.len().min(self.hint + NEAR);
+        let is_near = self.times[..near.start].last().is_none_or(|&it| is_passed(it))
+            && self.times.get(near.end).is_none_or(|&it| !is_passed(it));
+        let rows = if is_near { near } else { 0..self.times.len() };
+        self.hint = rows.start + self.times[rows].partition_point(|&it| is_passed(it));
+        self.hint
+    }
+
     /// The free row that a row of the other side at `time` would match.
     fn best<T: Tick>(&mut self, probes: &Sorted<T>, time: i128) -> Option<usize> {
         let (times, axis, exact) = (self.times, &probes.axis, probes.rule.allow_exact_match);
-        let first_at = |time: i128| times.partition_point(|&it| it < time);
-        let past = |time: i128| times.partition_point(|&it| it <= time);
-        let behind = self.before(if exact { past(time) } else { first_at(time) });
-        let behind = behind.map(|row| (axis.distance(times[row], time), row));
-        let ahead = self.from(past(time)).map(|row| (axis.distance(time, times[row]), row));
+        let past = self.count(|it| it <= time);
+        let end = if exact { past } else { self.count(|it| it < time) };
+        let behind = self.before(end).map(|row| (axis.distance(times[row], time), row));
+        let ahead = self.from(past).map(|row| (axis.distance(time, times[row]), row));
         let latest = probes.rule.tie_break == TieBreak::Latest;
         let sides = if latest { [ahead, behind] } else { [behind, ahead] };
         let (distance, row) = sides.into_iter().flatten().min_by_key(|(distance, _)| *distance)?;
-        match latest {
-            _ if !axis.tolerates(distance) => None,
-            true => self.before(past(times[row])),
-            false => self.from(first_at(times[row])),
+        if !axis.tolerates(distance) {
+            return None;
         }
+        let edge = self.count(|it| it < times[row] || (latest && it == times[row]));
+        if latest { self.before(edge) } else { self.from(edge) }
     }
 }
 

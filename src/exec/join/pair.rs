@@ -1,9 +1,11 @@
 //! One-to-one matching: pairs are taken closest first, and no row is used twice.
 //!
 //! It reaches a margin of some tolerances around a chunk, on both sides, and further for as long
-//! as the rows in the margin do not decide the pairs.
+//! as the rows in the margin do not decide the pairs. A chunk whose margin outgrows it is tried again
+//! larger, since the next chunks would pair the same rows.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::buffer::ScalarBuffer;
 use async_trait::async_trait;
@@ -24,13 +26,15 @@ pub(super) struct Pair {
     taken: Taken,
     /// The whole left side, in which a row's rivals are.
     rivals: Arc<Side>,
+    /// How often the first margin is widened for the next chunk, to judge by the last one.
+    widenings: AtomicUsize,
 }
 
 impl Pair {
     pub fn new(temporal: Temporal, taken: Taken) -> Self {
         let axis = temporal.right.axis.left_twice();
         let rivals = Side::new(temporal.left.clone(), temporal.left_events.clone(), axis);
-        Self { temporal, taken, rivals }
+        Self { temporal, taken, rivals, widenings: AtomicUsize::new(0) }
     }
 
     /// The partner of each of `left`, as the pairing of both whole sides has it.
@@ -38,24 +42,29 @@ impl Pair {
         let indexed = self.temporal.index(left)?;
         let (probes, positions) = (indexed.probes(), left.positions.to_list());
         let wanted = Wanted { rows: true, ..Wanted::default() };
-        let (mut margin, mut task) = (Margin::first(&self.temporal.right.axis), task.clone());
+        let first = self.widenings.load(Ordering::Relaxed);
+        let (mut round, narrowest) = (first, Margin::first(&self.temporal.right.axis));
         loop {
+            self.widenings.store(round, Ordering::Relaxed);
+            let margin = (0..round).fold(narrowest, |margin, _| margin.wider());
             let frame = Some(margin.frame());
-            let right = self.temporal.needed(&task, left, probes, frame).await?;
-            task.share = None;
-            let rivals = match self.rivals.index(&task, true).await? {
+            let right = self.temporal.needed(task, left, probes, frame).await?;
+            let rivals = match self.rivals.index(task, true).await? {
                 Some(index) => index.needed_within(probes, frame),
                 None => self.rivals.everything(),
             };
             let (windows, mut sides) = (Arc::new(Windows::new(probes, margin.frame())), Vec::new());
             for (side, needed) in [(&self.rivals, rivals), (&self.temporal.right, right)] {
-                let reading = Reading::of_events(&task);
-                sides.push(side.scan(&task, needed, reading, &windows, &wanted).await?.covered);
+                let reading = Reading::of_events(task);
+                sides.push(side.scan(task, needed, reading, &windows, &wanted).await?.covered);
             }
-            match pair(probes, &positions, margin, [&sides[0], &sides[1]]) {
-                Some(matches) => return Ok(matches),
-                None => margin = margin.wider(),
+            if let Some(matches) = pair(probes, &positions, margin, [&sides[0], &sides[1]]) {
+                let next = if round == first { round.saturating_sub(1) } else { round };
+                self.widenings.store(next, Ordering::Relaxed);
+                return Ok(matches);
             }
+            round += 1;
+            tokio::task::yield_now().await;
         }
     }
 }
