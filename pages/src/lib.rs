@@ -114,11 +114,13 @@ struct Part<'a> {
 }
 
 impl<'a> Page<'a> {
-    /// The page, if it holds a flat column of `data_type` in a form that is decoded here. Text
-    /// comes out as a dictionary, whose values need not be distinct.
+    /// The page, if it holds a flat column or a struct's field of `data_type` in a form that is
+    /// decoded here. Text comes out as a dictionary, whose values need not be distinct.
     pub fn new(info: &'a PageInfo, data_type: &'a DataType) -> Option<Self> {
         let layout = mini_blocks(info)?;
-        let plain = layout.layers == [RepDefLayer::RepdefAllValidItem as i32]
+        // Each struct around a field adds a layer.
+        let plain = layout.layers.iter().all(|it| *it == RepDefLayer::RepdefAllValidItem as i32)
+            && !layout.layers.is_empty()
             && layout.rep_compression.is_none()
             && layout.def_compression.is_none()
             && layout.num_items == info.num_rows

@@ -69,10 +69,27 @@ def vectors(random):
     }
 
 
+def structs(random, flat):
+    """We decode those that have only numbers and no NULLs."""
+
+    def struct(*names, mask=None):
+        return pa.StructArray.from_arrays([flat[it].chunk(0) for it in names], names, mask=mask)
+
+    plain = struct("stamp", "small_int32", "unit_float64", "run_int16", "vector_float32")
+    return {
+        "struct_plain": plain,
+        "struct_nested": pa.StructArray.from_arrays([plain, struct("clean_stamps")], ["a", "b"]),
+        "struct_absent": struct("stamp", mask=pa.array(random.random(ROWS) < 0.1)),
+        "struct_holes": struct("stamp", "few_floats"),
+        "struct_text": struct("stamp", "clean_names"),
+    }
+
+
 @pytest.fixture(params=["2.1", "2.2"])
 def member(request, con, tmp_path):
     random = np.random.default_rng(1)
-    table = pa.table(columns(random) | vectors(random))
+    flat = columns(random) | vectors(random)
+    table = pa.table(flat | structs(random, pa.table(flat)))
     path = tmp_path / "m.lance"
     lance.write_dataset(table, path, data_storage_version=request.param, max_rows_per_file=21_000)
     return member_at(con, path), table

@@ -51,10 +51,7 @@ impl Column {
 
     /// Whether values are numbers, or vectors of numbers.
     pub(super) fn is_numeric(&self) -> bool {
-        match self.field.data_type() {
-            DataType::FixedSizeList(item, _) => item.data_type().is_primitive(),
-            other => other.is_primitive(),
-        }
+        is_numeric(self.field.data_type())
     }
 
     /// Values as a file reader gives them, in the type that is handed out.
@@ -84,6 +81,13 @@ impl Column {
         }
         let exact = CastOptions { safe: false, ..CastOptions::default() };
         Ok(cast_with_options(&array, self.field.data_type(), &exact)?)
+    }
+}
+
+pub(super) fn is_numeric(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::FixedSizeList(item, _) => item.data_type().is_primitive(),
+        other => other.is_primitive(),
     }
 }
 
