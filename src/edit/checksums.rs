@@ -107,8 +107,8 @@ pub(super) async fn record_staged(
     for file in staged.fragments.iter().flat_map(|fragment| &fragment.files) {
         let (store, folder, name) =
             (staged.store.clone(), staged.folder.clone(), file.path.clone());
-        let file =
-            RowFile { store, folder, name, size: None, has_blobs: has_blobs(&staged.schema) };
+        let size = file.file_size_bytes.get().map(|size| size.get());
+        let file = RowFile { store, folder, name, size, has_blobs: has_blobs(&staged.schema) };
         let task = async move {
             unlisted.add(&group.folder().0, [record(group, uri, &file).await?]);
             Ok(())
@@ -120,12 +120,14 @@ pub(super) async fn record_staged(
 
 /// Reads `file` of the dataset at `uri` and records its checksum. It gives the record's path.
 pub(super) async fn record(group: &LanceGroup, uri: &str, file: &RowFile) -> Result<Path> {
-    let mut record =
-        Record { crc32: crc32(&file.store, &file.path()).await?, blobs: BTreeMap::new() };
+    let mut record = Record {
+        crc32: crc32(&file.store, &file.path(), file.size).await?,
+        blobs: BTreeMap::new(),
+    };
     if file.has_blobs {
         for blob in blob_files(&file.store, &file.folder, &file.name).await? {
             let name = blob.filename().unwrap_or_default().to_string();
-            record.blobs.insert(name, crc32(&file.store, &blob).await?);
+            record.blobs.insert(name, crc32(&file.store, &blob, None).await?);
         }
     }
     let path = record_path(group, uri, &file.name);
@@ -155,9 +157,10 @@ pub(super) async fn problems(
     let mut problems = Vec::new();
     for (path, expected) in recorded {
         let shown = file.show(&path);
-        if found(file.store.size(&path).boxed()).await?.is_none() {
+        let size = found(file.store.size(&path).boxed()).await?;
+        if size.is_none() {
             problems.push(format!("file '{shown}' is missing"));
-        } else if crc32(&file.store, &path).await? != expected {
+        } else if crc32(&file.store, &path, size).await? != expected {
             problems.push(format!("file '{shown}' is corrupt: it does not match its checksum"));
         }
     }
@@ -173,8 +176,12 @@ pub(super) fn record_path(group: &LanceGroup, uri: &str, file: &str) -> Path {
     folder(group, uri).join(format!("{file}.json"))
 }
 
-async fn crc32(store: &ObjectStore, path: &Path) -> Result<u32> {
-    let (size, mut crc) = (store.size(path).await?, crc32fast::Hasher::new());
+async fn crc32(store: &ObjectStore, path: &Path, size: Option<u64>) -> Result<u32> {
+    let size = match size {
+        Some(size) => size,
+        None => store.size(path).await?,
+    };
+    let mut crc = crc32fast::Hasher::new();
     for start in (0..size).step_by(READ_BYTES as usize) {
         let bytes = store.inner.get_range(path, start..size.min(start + READ_BYTES)).await;
         crc.update(&bytes.map_err(lance::Error::from)?);

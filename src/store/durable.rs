@@ -24,6 +24,7 @@ const OPTION: &str = "lance_group_fsync";
 
 /// How many of the folders above a file may be new: `data`, its dataset and the group.
 const NEW_FOLDERS: usize = 3;
+const SYNCS_AT_ONCE: usize = 16;
 
 /// Whether local writes are synced.
 pub(crate) fn is_on(context: &Context) -> Result<bool> {
@@ -73,15 +74,25 @@ pub(crate) async fn sync(context: &Context, store: &ObjectStore, files: &[Path])
         return Ok(());
     }
     let files: Vec<PathBuf> = files.iter().map(|file| to_local_path(file).into()).collect();
+    // A disk gets through many requests at once sooner than through each in turn.
+    let sync_files = |files: &[PathBuf]| {
+        let files = files.to_vec();
+        tokio::task::spawn_blocking(move || files.iter().try_for_each(|file| sync_file(file)))
+    };
+    let tasks: Vec<_> = files.chunks(files.len().div_ceil(SYNCS_AT_ONCE)).map(sync_files).collect();
+    for task in tasks {
+        task.await??;
+    }
     let work = move || {
-        for file in &files {
-            let synced = OpenOptions::new().write(true).open(file).and_then(|it| it.sync_all());
-            synced.context(|| format!("syncing '{}'", file.display()))?;
-        }
         let above = files.iter().flat_map(|file| file.ancestors().skip(1).take(NEW_FOLDERS));
         above.collect::<BTreeSet<_>>().into_iter().try_for_each(sync_folder)
     };
     tokio::task::spawn_blocking(work).await?
+}
+
+fn sync_file(file: &std::path::Path) -> Result<()> {
+    let synced = OpenOptions::new().write(true).open(file).and_then(|it| it.sync_all());
+    synced.context(|| format!("syncing '{}'", file.display()))
 }
 
 /// Syncs every folder on the way to a new group, since any of them may be new as well.

@@ -6,12 +6,13 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 
+use super::VERSIONS_AT_ONCE;
 use crate::base::options::Value;
 use crate::catalog::listing::Columns;
 use crate::catalog::manifest::versions::{committed_at, instant, tags};
 use crate::catalog::pin::{Hold, Owner, protect_versions};
 use crate::edit::adopt;
-use crate::store::storage::{self, guarded};
+use crate::store::storage::{self, concurrently, guarded};
 use crate::{Edit, Error, LanceGroup, Result, ResultExt};
 
 /// Which versions of a group stay protected, besides the latest and the tagged ones. A version
@@ -137,11 +138,28 @@ impl Edit {
 }
 
 async fn release(group: &LanceGroup, tags: &[(String, Hold)]) -> Result<()> {
+    let mut tasks = Vec::new();
     for (member, hold) in tags {
-        let released = hold.release(group.storage()).boxed().await;
-        released.context(|| format!("releasing version {} of member '{member}'", hold.version))?;
+        let about = move || format!("releasing version {} of member '{member}'", hold.version);
+        // A failure must not leave other deletions on their way.
+        tasks.push(async move { Ok(hold.release(group.storage()).await.context(about)) }.boxed());
     }
-    Ok(())
+    concurrently(tasks).await?.into_iter().collect()
+}
+
+/// When a version was committed, in nanoseconds, and each of its pins that has a tag.
+async fn holds(
+    group: &LanceGroup,
+    owner: &Owner,
+    version: u64,
+) -> Result<(i128, Vec<(String, Hold)>)> {
+    let table = group.table().at_version(version).boxed().await?;
+    let nanos = i128::from(committed_at(&table)?) * 1000;
+    let snapshot = LanceGroup::read(table).boxed().await?;
+    let protected = snapshot.pins().filter(|member| member.state.protected);
+    let holds =
+        protected.filter_map(|it| Some((it.name.clone(), owner.hold(group.location(), &it)?)));
+    Ok((nanos, holds.collect()))
 }
 
 /// Our tags that no kept version needs, on any dataset that was ever a member or a view's copy.
@@ -154,19 +172,19 @@ async fn spare_tags(
     let mut versions = storage::versions(group.table().dataset()?).await?;
     versions.retain(|version| *version <= group.version());
     let (mut datasets, mut needed) = (BTreeMap::new(), HashSet::new());
-    for (newer, version) in versions.into_iter().rev().enumerate() {
-        let table = group.table().at_version(version).boxed().await?;
-        let nanos = i128::from(committed_at(&table)?) * 1000;
-        let is_kept = (newer as u64) < retention.keep_last.unwrap_or(1).max(1)
-            || tagged.contains(&version)
-            || retention.older_than.is_some_and(|cutoff| nanos > cutoff);
-        let snapshot = LanceGroup::read(table).boxed().await?;
-        for member in snapshot.pins().filter(|member| member.state.protected) {
-            let Some(hold) = owner.hold(group.location(), &member) else { continue };
-            let first_seen = || (member.name.clone(), hold.dataset.clone());
-            datasets.entry(hold.dataset.to_string()).or_insert_with(first_seen);
-            if is_kept {
-                needed.insert((hold.dataset, hold.tag));
+    let newest_first: Vec<_> = (0..).zip(versions.into_iter().rev()).collect();
+    for versions in newest_first.chunks(VERSIONS_AT_ONCE) {
+        let tasks = versions.iter().map(|it| holds(group, owner, it.1).boxed()).collect();
+        for ((newer, version), (nanos, holds)) in versions.iter().zip(concurrently(tasks).await?) {
+            let is_kept = *newer < retention.keep_last.unwrap_or(1).max(1)
+                || tagged.contains(version)
+                || retention.older_than.is_some_and(|cutoff| nanos > cutoff);
+            for (name, hold) in holds {
+                let first_seen = || (name, hold.dataset.clone());
+                datasets.entry(hold.dataset.to_string()).or_insert_with(first_seen);
+                if is_kept {
+                    needed.insert((hold.dataset, hold.tag));
+                }
             }
         }
     }
