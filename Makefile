@@ -7,6 +7,10 @@ CONDA ?= micromamba
 CARGO := $(PYTHON) scripts/cargo.py
 # One profile and one feature set for every Cargo command: any other compiles Lance again.
 CARGO_FLAGS := --release --workspace --locked
+UNOPTIMIZED := --config scripts/unoptimized.toml
+# `cargo clippy` would check every dependency apart from its build, which takes ten minutes more.
+# Building our crates through clippy's driver runs the same lints against the compiled ones.
+CLIPPY := RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings
 VENV := "$(LANCE_GROUP_CACHE)/venv/bin"
 LEROBOT := $(LANCE_GROUP_CACHE)/lerobot
 EXTENSION := build/release/lance_group.duckdb_extension
@@ -50,8 +54,8 @@ shell: env-cli release ## Open the DuckDB shell with the extension loaded
 
 test: test-rust test-sql test-v2 test-oldest test-python ## Run every test that needs no outside data
 
-test-rust: ## Run the Rust tests (T=name selects)
-	$(CARGO) test $(CARGO_FLAGS) $(T)
+test-rust: ## Run the Rust tests (T=name selects; LINTED=1 runs what `make lint` built)
+	$(if $(LINTED),$(CLIPPY)) $(CARGO) test $(CARGO_FLAGS) $(UNOPTIMIZED) $(T)
 
 test-sql: env-venv release ## Run the SQL tests (T=files or folders selects)
 	$(SQLTEST) $(VENV)/python $(or $(T),test/sql)
@@ -81,15 +85,12 @@ soak: env-venv release ## Run the races, kills, disk faults and damaged files in
 		test/python/test_interleavings.py test/python/test_histories.py test/python/test_upkeep.py \
 		test/python/test_refresh.py)
 
-# `cargo clippy` would check every dependency apart from its build, which takes ten minutes more.
-# Building our crates through clippy's driver runs the same lints against the compiled ones.
 lint: env-venv ## Check with rustfmt, ruff, mypy and clippy
 	cargo fmt --all --check
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
-	RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings \
-		$(CARGO) build $(CARGO_FLAGS) --all-targets --config scripts/lint.toml
+	$(CLIPPY) $(CARGO) build $(CARGO_FLAGS) $(UNOPTIMIZED) --all-targets
 
 format: env-venv ## Format the Rust and Python sources
 	cargo fmt --all

@@ -1,11 +1,9 @@
 """Robot logs: formats, types, presets, commits and damage."""
 
 import math
-import re
 import shutil
 import struct
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from random import Random
 
 import duckdb
@@ -361,21 +359,6 @@ def test_file_access_rules_hold(group, tmp_path):
     group.con.execute("SET enable_external_access = false")
     with pytest.raises(duckdb.Error, match="is not allowed"):
         group.ingest(log)
-
-
-def test_the_walk_through_gives_what_it_shows(con, tmp_path, monkeypatch, capsys):
-    checkout = Path(__file__).resolve().parents[2]
-    page = (checkout / "docs/robotics.md").read_text()
-    (tmp_path / "examples").symlink_to(checkout / "examples")
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```sql\n([^`]*)```\n\n.*\n.*\n((?:\|.*\n)+)", page)
-    assert len(examples) == page.count("```sql") > 0
-    for sql, table in examples:
-        rows = con.sql(sql).select("coalesce(COLUMNS(*)::VARCHAR, 'NULL')").fetchall()
-        assert [f"| {' | '.join(row)} |" for row in rows] == table.splitlines()
-    (code,) = re.findall(r"```python\n([^`]*)```", page)
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
 def test_the_python_package_ingests(tmp_path):

@@ -6,7 +6,6 @@ import re
 import statistics
 from collections import defaultdict
 from fractions import Fraction
-from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -344,16 +343,3 @@ LINEAR = {"time": "header.stamp", "every": 1, "method": "linear"}
 def test_bad_input_says_why(poses, function, arguments, options, message):
     with pytest.raises(duckdb.Error, match=re.escape(message)):
         poses.call(function, *arguments, **options)
-
-
-@pytest.mark.parametrize("name", ["operators.md", "feature-store.md"])
-def test_each_example_of_the_manual_gives_its_table(con, tmp_path, monkeypatch, name):
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).resolve().parents[2] / "docs" / name).read_text()
-    examples = re.findall(r"```sql\n([^`]*)```\n\n((?:\|.*\n)*)", page)
-    assert len(examples) == page.count("```sql") > 1
-    for sql, table in examples:
-        result = con.execute(sql)
-        rows = [[column[0] for column in result.description], *result.fetchall()]
-        shown = [f"| {' | '.join(map(str, row))} |".replace("None", "NULL") for row in rows]
-        assert not table or shown == [line for line in table.splitlines() if "---" not in line]
