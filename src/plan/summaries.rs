@@ -1,14 +1,16 @@
-//! Which summaries a group keeps: one for each side of each stored temporal join.
+//! Which summaries a group keeps: one for each side of each stored temporal join, and one by time
+//! for each member or stored copy that is the side of none.
 
 use std::collections::HashSet;
 
+use arrow::datatypes::DataType;
 use futures::FutureExt;
 
 use super::route::Route;
 use super::tree::{Call, Planner, folder};
 use crate::base::options::JoinOptions;
-use crate::exec::{Relation, summary};
-use crate::{LanceGroup, Relationship, Result, View};
+use crate::exec::{ColumnPath, Relation, summary};
+use crate::{LanceGroup, Member, Relationship, Result, View};
 
 /// Notes that `relation` may have a summary by a time column and some keys, if it has those.
 fn note(relation: &Relation, time: &str, keys: &[String], is_likeliest: bool) {
@@ -49,6 +51,29 @@ pub(super) fn expect(group: &LanceGroup, table: &Relation) {
     for view in group.views().filter(has_own_joins).filter(uses_it) {
         Route::view(group, view).iter().flat_map(Route::relationships).for_each(|it| is_side(&it));
     }
+    if let Some(time) = lone_time(group, table) {
+        table.expect_summary(&[time], false);
+    }
+}
+
+/// The time column by which `table` is summarized if no relationship says so: the one that its view
+/// is joined by, or the one that a join takes by default, or else its first timestamp.
+fn lone_time(group: &LanceGroup, table: &Relation) -> Option<ColumnPath> {
+    let name = table.name();
+    if group.relationships().any(|it| it.is_temporal() && (it.left == name || it.right == name)) {
+        return None;
+    }
+    let route = group.view(name).and_then(|view| Route::view(group, view)).unwrap_or_default();
+    let first = route.relationships().find(Relationship::is_temporal);
+    let options = first.map(|it| it.options).unwrap_or_default();
+    let named = table.input(options.left_time_column()).ok();
+    let named = named.filter(|it| it.data_type.is_numeric() || is_instant(&it.data_type));
+    let mut types = table.columns().iter().map(|column| column.field.data_type());
+    named.map(|it| it.path).or_else(|| types.position(is_instant).map(ColumnPath::whole))
+}
+
+fn is_instant(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64)
 }
 
 /// Whether a view's own options can name other columns than its relationships do.
@@ -73,40 +98,44 @@ pub(crate) async fn refresh(group: &LanceGroup, previous: &LanceGroup, repairs: 
     };
     let changed =
         stored.chain(own).filter_map(|(name, it)| it.ok().filter(|it| is_changed(name, it)));
-    let (routes, mut seen) = (changed.collect::<Vec<_>>(), HashSet::new());
-    for mut route in routes {
+    let (planner, mut sides) = (Planner::checking(group).with_copies(true), Vec::new());
+    for mut route in changed.collect::<Vec<_>>() {
         route.links.iter_mut().for_each(|link| link.columns = Some(Vec::new()));
         (route.columns, route.result_filter) = (Vec::new(), None);
-        let planner = Planner::checking(group).with_copies(true);
         let Ok(tree) = planner.plan(&route, Call::default()).boxed().await else { continue };
-        let joins = tree.joins().filter_map(|join| join.temporal());
-        let sides = joins.flat_map(|it| {
-            let arrivals = it.known.as_ref().and_then(|known| known.arrivals.as_ref());
-            let rights = std::iter::once(&it.right).chain(arrivals);
-            rights.map(|side| (&side.relation, &side.events)).chain([(&it.left, &it.left_events)])
-        });
-        let sides: Vec<_> =
-            sides.filter_map(|(side, events)| side.trace_to_table(&events.paths())).collect();
-        for (table, paths) in sides {
-            let (reader, Ok(events)) = (table.reader(), table.events(&paths)) else { continue };
-            if reader.rows() <= summary::FEW_ROWS
-                || !seen.insert((reader.name().to_string(), events.field_ids()))
-            {
-                continue;
-            }
-            let mut earlier = None;
-            if let Some(pin) = previous.manifest().get(reader.name()).and_then(|entry| entry.pin())
-            {
-                earlier = previous.pinned(&pin).boxed().await.ok();
-            }
-            let (folder, threads) = (folder(group), group.context().resources.threads);
-            let stored = summary::store(&folder, reader, &events, earlier.as_deref(), threads);
-            if let Err(error) = stored.boxed().await {
-                let name = reader.name();
-                tracing::warn!(
-                    "the summary of '{name}' was not stored, so its joins read more: {error}"
-                );
-            }
+        for join in tree.joins().filter_map(|join| join.temporal()) {
+            let arrivals = join.known.as_ref().and_then(|known| known.arrivals.as_ref());
+            let rights = std::iter::once(&join.right).chain(arrivals);
+            sides.extend(rights.map(|side| (side.relation.clone(), side.stored_events())));
+            sides.push((join.left.clone(), join.left_events.paths()));
+        }
+    }
+    let is_long = |pin: &Member| pin.state.num_rows.is_some_and(|rows| rows > summary::FEW_ROWS);
+    for pin in group.pins().filter(|it| is_long(it) && !is_same(&it.name)).collect::<Vec<_>>() {
+        let Ok(table) = planner.table(&pin, "member", "scan").boxed().await else { continue };
+        sides.extend(lone_time(group, &table).map(|time| (table, vec![time])));
+    }
+
+    let mut seen = HashSet::new();
+    for (side, paths) in &sides {
+        let Some((table, paths)) = side.trace_to_table(paths) else { continue };
+        let (reader, Ok(events)) = (table.reader(), table.events(&paths)) else { continue };
+        if reader.rows() <= summary::FEW_ROWS
+            || !seen.insert((reader.name().to_string(), events.field_ids()))
+        {
+            continue;
+        }
+        let mut earlier = None;
+        if let Some(pin) = previous.manifest().get(reader.name()).and_then(|entry| entry.pin()) {
+            earlier = previous.pinned(&pin).boxed().await.ok();
+        }
+        let (folder, threads) = (folder(group), group.context().resources.threads);
+        let stored = summary::store(&folder, reader, &events, earlier.as_deref(), threads);
+        if let Err(error) = stored.boxed().await {
+            let name = reader.name();
+            tracing::warn!(
+                "the summary of '{name}' was not stored, so its queries read more: {error}"
+            );
         }
     }
 }

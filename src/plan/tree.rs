@@ -108,7 +108,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    async fn table(
+    pub(super) async fn table(
         self,
         pin: &Member,
         title: &'static str,

@@ -49,6 +49,32 @@ def test_a_clock_moves_each_key_by_its_own_row(tmp_path, direction):
         assert row["arm_timestamp"] == min(near, default=(0, None))[1]
 
 
+def test_a_stored_clock_uses_the_summary_and_can_be_switched_off(tmp_path):
+    times = np.tile(np.arange(20_000) * 10, 3)
+    rows = {"k": np.repeat(np.arange(3), 20_000), "timestamp": times}
+    group = grouped(tmp_path / "g", rows, rows, time_unit="ms")
+    group.write_member("c", pa.table({"k": [1, 2], "offset_seconds": [50.0, -50.0]}))
+    group.add_relationship("moved", "camera", "arm", by=["k"], time_unit="ms", clock="c")
+    options = {"relationship": "moved", "filter": "timestamp = 100000"}
+    assert group.asof_join(**options).to_table()["arm_timestamp"].to_pylist() == [
+        100_000,
+        50_000,
+        150_000,
+    ]
+    unmoved = group.asof_join(**options, clock="").to_table()
+    assert unmoved["arm_timestamp"].to_pylist() == [100_000] * 3
+
+
+def test_a_clock_moves_both_ends_of_a_span(tmp_path):
+    group = lance_group.create_group(tmp_path / "g")
+    group.write_member("camera", pa.table({"k": [1] * 3, "timestamp": [5, 15, 25]}))
+    group.write_member("spans", pa.table({"k": [1], "start": [0], "stop": [10]}))
+    group.write_member("c", pa.table({"k": [1], "offset_seconds": [10.0]}))
+    span = {"by": ["k"], "right_start": "start", "right_end": "stop", "time_unit": "s"}
+    found = group.asof_join("camera", "spans", clock="c", **span).to_table()
+    assert found["spans_start"].to_pylist() == [None, 0, None]
+
+
 @pytest.mark.parametrize(
     ("clock", "message"),
     [

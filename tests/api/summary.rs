@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
-use lance_group::{LanceGroup, Relationship, View, WriteMode};
+use lance_group::{LanceGroup, Relationship, Resources, Retention, VacuumOptions, View, WriteMode};
 
 use crate::fixtures::{Folder, integers, reader};
 
@@ -96,5 +96,52 @@ async fn a_new_pin_reads_only_its_new_fragments() {
         let (estimate, found) = slice(group, key).await;
         assert!(estimate < ROWS as u64 / 4);
         assert_eq!(found, lags);
+    }
+}
+
+#[tokio::test]
+async fn the_summaries_of_many_appends_stay_small_and_survive_a_vacuum() {
+    let folder = Folder::new();
+    let mut latest = group(&folder).await;
+    let bytes = || files(&folder).iter().map(|it| fs::metadata(it).unwrap().len()).sum::<u64>();
+    let mut sizes = vec![bytes()];
+    for key in 0..32 {
+        let rows = reader(integers(&[("key", &[key + 10]), ("timestamp", &[0])]));
+        let edit = folder.edit().write_member("camera", rows, WriteMode::Append);
+        latest = edit.commit().await.unwrap().group;
+        sizes.push(bytes());
+    }
+    // Files that each had all fragments would make the second half over twice the first.
+    assert!(2 * (sizes[32] - sizes[16]) < 3 * (sizes[16] - sizes[0]), "{sizes:?}");
+
+    folder.edit().expire(&Retention::default().with("keep_last", 1).unwrap()).await.unwrap();
+    folder
+        .edit()
+        .vacuum(&VacuumOptions::default().with("older_than", "0s").unwrap())
+        .await
+        .unwrap();
+    assert!(files(&folder).len() < 8);
+    let (estimate, lags) = slice(&latest, 2).await;
+    assert!(estimate < ROWS as u64 / 4);
+    assert_eq!(lags, [Some(7); 3]);
+}
+
+#[tokio::test]
+async fn a_member_without_a_relationship_and_a_stored_copy_are_sliced_by_time() {
+    let folder = Folder::new();
+    let times: Vec<i64> = (0..ROWS).collect();
+    let edit = folder
+        .edit()
+        .write_member("log", reader(integers(&[("timestamp", &times)])), WriteMode::Create)
+        .add_view(View::aligning("copied", "log", &[]))
+        .materialize("copied", None, Resources::default());
+    let (group, late) = (edit.commit().await.unwrap().group, "timestamp >= 39990");
+    for query in [group.scan("log").filter(late), group.read_view("copied").result_filter(late)] {
+        let plan = query.plan().await.unwrap();
+        assert!(plan.row_estimate() < 4096);
+        assert_eq!(
+            plan.collect().await.unwrap().iter().map(RecordBatch::num_rows).sum::<usize>(),
+            10
+        );
     }
 }

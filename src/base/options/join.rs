@@ -89,7 +89,8 @@ options! {
     closed: Closed = parse,
     /// Whether an interval join or a foreign key gives one right row, or lists of all.
     matches: Matches = parse,
-    /// The member that holds an offset and a drift for the right's times of each key.
+    /// The member that holds an offset and a drift for the right's times of each key. An empty
+    /// name switches a stored clock off.
     clock: String = text,
 }
 

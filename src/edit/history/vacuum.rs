@@ -22,6 +22,7 @@ use crate::catalog::pin::Owner;
 use crate::edit::copy_target::{MARK_PROPERTY, is_leftover};
 use crate::edit::turn::{self, Turn, Writers};
 use crate::edit::{checksums, mark};
+use crate::exec::summary::Folder;
 use crate::store::storage::{self, concurrently, found, guarded};
 use crate::{Edit, Error, LanceGroup, Result, ResultExt};
 
@@ -173,16 +174,28 @@ impl Sweep<'_> {
         self.add_unused(table, HashSet::new(), &self.list(&table.branch_location().path).await?)
             .await?;
 
-        // A summary's name starts with the version of its member.
+        self.find_summaries(&needed).boxed().await
+    }
+
+    /// A summary's name starts with the version of its member.
+    async fn find_summaries(&mut self, needed: &Needed) -> Result<()> {
         let versions: HashSet<_> = needed.values().flatten().map(|it| format!("v{it}")).collect();
-        for file in self.list(&root.join("_summaries")).await? {
-            let name = file.location.filename().and_then(|it| it.strip_suffix(".summary"));
-            let version = name.and_then(|name| name.split('-').next());
-            if file.last_modified < self.cutoff && version.is_some_and(|it| !versions.contains(it))
-            {
-                self.files.insert(file.location, file.size);
+        let (store, path) = self.group.folder();
+        let listed = self.list(&path.clone().join("_summaries")).await?;
+        let (folder, mut unused, mut tasks) = (Folder { store, path }, Vec::new(), Vec::new());
+        for file in &listed {
+            let Some(name) = file.location.filename().filter(|it| it.ends_with(".summary")) else {
+                continue;
+            };
+            let is_needed = name.split('-').next().is_some_and(|it| versions.contains(it));
+            match is_needed || file.last_modified >= self.cutoff {
+                true => tasks.push(folder.needed_by(name).boxed()),
+                false => unused.push((name, file)),
             }
         }
+        let named: HashSet<String> = concurrently(tasks).await?.into_iter().flatten().collect();
+        let unused = unused.into_iter().filter(|(name, _)| !named.contains(*name));
+        self.files.extend(unused.map(|(_, file)| (file.location.clone(), file.size)));
         Ok(())
     }
 

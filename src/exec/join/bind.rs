@@ -186,11 +186,12 @@ impl Temporal {
         let (before, after) = definition.window.map_or((None, None), |it| (it.before, it.after));
         let shifts = Shifts { right: options.right_offset, offsets, before, after };
         let axis = Axis::shifted(left_time, right_time, options.tolerance, &shifts)?;
+        let motion = definition.clock.map(|clock| clock.motion.clone());
         Ok(Self {
             known: Known::bind((left, &left_events), (right, &events), definition)?,
             left: left.clone(),
             left_events,
-            right: Side::new(right.clone(), events, axis),
+            right: Side::moved(right.clone(), events, axis, motion),
             rule: Rule {
                 direction: options.direction.unwrap_or_default(),
                 allow_exact_match: options.allow_exact_match.unwrap_or(true),
@@ -198,7 +199,6 @@ impl Temporal {
             },
             has_tolerance: options.tolerance.is_some(),
             offsets: count,
-            stamp: definition.clock.map(|clock| clock.stamp.clone()),
         })
     }
 }

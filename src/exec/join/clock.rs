@@ -36,10 +36,17 @@ pub(crate) struct Clock {
     pub options: JoinOptions,
     /// How many columns are the right's own.
     pub own: usize,
-    /// The stored time column.
-    pub stamp: ColumnPath,
+    pub(super) motion: Arc<Motion>,
     /// The rows that the clocks were read from.
     pub table: Relation,
+}
+
+/// How the time that a join matches by comes from the stored one.
+pub(super) struct Motion {
+    /// The stored time column.
+    pub stamp: ColumnPath,
+    pub stamps: Stamps,
+    pub clocks: Arc<Clocks>,
 }
 
 impl Clock {
@@ -78,7 +85,11 @@ impl Clock {
             right: right.project(columns),
             options,
             own: right.columns().len(),
-            stamp: stamp.path,
+            motion: Arc::new(Motion {
+                stamps: definition.right_stamps(&stamp)?,
+                stamp: stamp.path,
+                clocks,
+            }),
             table: table.clone(),
         })
     }

@@ -58,8 +58,13 @@ impl Interpolate {
         let mut blends: Vec<_> =
             right.columns().iter().map(|it| Blend::of(it.field.data_type())).collect();
         let ranks = temporal.known.iter().flat_map(|known| known.columns.clone());
-        for path in
-            temporal.right.events.paths().into_iter().chain(temporal.stamp.clone()).chain(ranks)
+        for path in temporal
+            .right
+            .events
+            .paths()
+            .into_iter()
+            .chain(temporal.right.stored_events())
+            .chain(ranks)
         {
             if let Some(blend) = part(&mut blends, right, &path) {
                 *blend = Blend::Keep;

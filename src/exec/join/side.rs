@@ -13,6 +13,7 @@ use lance_temporal::summary::SummaryIndex;
 use lance_temporal::time::Axis;
 use tokio::sync::OnceCell;
 
+use super::clock::Motion;
 use super::spool::Spool;
 use crate::Result;
 use crate::base::parallel::fold_in_parallel;
@@ -27,6 +28,8 @@ pub(crate) struct Side {
     pub relation: Relation,
     pub events: EventInputs,
     pub axis: Axis,
+    /// Where its time comes from, if a clock has put that in place of the stored one.
+    motion: Option<Arc<Motion>>,
     /// The stored summary of its leaf, once it has been looked for.
     stored: OnceCell<Option<SummaryIndex>>,
     /// A summary of its own rows, and which positions have one unless all do.
@@ -58,8 +61,24 @@ pub(super) type TakeIn<S> =
 
 impl Side {
     pub(super) fn new(relation: Relation, events: EventInputs, axis: Axis) -> Arc<Self> {
+        Self::moved(relation, events, axis, None)
+    }
+
+    pub(super) fn moved(
+        relation: Relation,
+        events: EventInputs,
+        axis: Axis,
+        motion: Option<Arc<Motion>>,
+    ) -> Arc<Self> {
         let (stored, computed, spools, swept) = Default::default();
-        Arc::new(Self { relation, events, axis, stored, computed, spools, swept })
+        Arc::new(Self { relation, events, axis, motion, stored, computed, spools, swept })
+    }
+
+    /// Its time column before any clock has moved it, and then its keys.
+    pub fn stored_events(&self) -> Vec<ColumnPath> {
+        let mut paths = self.events.paths();
+        self.motion.iter().for_each(|motion| paths[0] = motion.stamp.clone());
+        paths
     }
 
     /// Spares summarizing it again.
@@ -82,8 +101,13 @@ impl Side {
 
     async fn stored(&self) -> Option<&SummaryIndex> {
         let load = async {
-            let (table, columns) = self.relation.trace_to_table(&self.events.paths())?;
-            let index = SummaryIndex::new(self.axis.clone(), table.summaries(&columns).await?);
+            let (table, columns) = self.relation.trace_to_table(&self.stored_events())?;
+            let mut summaries = table.summaries(&columns).await?;
+            if let Some(Motion { clocks, stamps, .. }) = self.motion.as_deref() {
+                let moved = summaries.into_iter().map(|summary| summary.moved(clocks, stamps));
+                summaries = moved.collect::<Option<_>>()?;
+            }
+            let index = SummaryIndex::new(self.axis.clone(), summaries);
             Some(if self.relation.is_dense() { index } else { index.of_some_rows() })
         };
         self.stored.get_or_init(|| load.boxed()).await.as_ref()
@@ -189,6 +213,19 @@ impl Side {
         }
         events.truncate(if batch[0].needs_keys() { events.len() } else { 1 });
 
+        // Where the summary knows the keys, a clock need not have them read.
+        let stored = self.stored.get().and_then(Option::as_ref);
+        if let Some((motion, index)) = self.motion.as_ref().zip(stored)
+            && let Some(clocks) = motion.clocks.of_ranges(batch, index)
+        {
+            let stamp = std::slice::from_ref(&motion.stamp);
+            let (read, values) = read_events(&self.relation, task, &rows, stamp, columns).await?;
+            return Ok((
+                Events { times: clocks.moved(&motion.stamps, &read.times)?, ..read },
+                values,
+            ));
+        }
+
         // Where it is known which positions have a row, no filter or join need be run again.
         let present = self.computed.get().and_then(|(_, present)| present.as_ref());
         let traced = present.zip(self.relation.trace(&[&events[..], columns].concat()));
@@ -208,7 +245,7 @@ impl Side {
     /// What a plan's explanation says about its summary, and about how often it was read.
     pub(super) async fn notes(&self) -> Vec<String> {
         let (rows, swept) = (self.relation.extent(), self.swept.load(Ordering::Relaxed));
-        let is_traced = self.relation.trace_to_table(&self.events.paths()).is_some();
+        let is_traced = self.relation.trace_to_table(&self.stored_events()).is_some();
         let summary = match self.stored().await {
             _ if rows <= FEW_ROWS => None,
             Some(_) => Some("stored summary"),

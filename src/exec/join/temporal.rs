@@ -31,8 +31,6 @@ pub(crate) struct Temporal {
     pub(super) offsets: Option<usize>,
     /// Which right rows a left row knows, unless that is all and only position orders ties.
     pub known: Option<Known>,
-    /// The right's stored time column, if a clock has put another in its place.
-    pub(super) stamp: Option<ColumnPath>,
 }
 
 /// A chunk of left rows, indexed for a join.

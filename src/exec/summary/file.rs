@@ -1,13 +1,16 @@
 //! The file that holds one pin's summaries for one choice of columns.
 //!
-//! It is a list of frames, each a little-endian 64-bit length and that many bytes: the identity,
-//! then for each fragment its signature and its summary. A CRC-32 of all that ends the file.
+//! It has the summaries of the pin's newest fragments, and names the files of earlier pins that have
+//! the others. A new file takes in those that are no larger than itself, so it names only a few, and
+//! all the files of a member's history together grow about as its fragments do.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use bytes::Bytes;
 use futures::FutureExt;
+use futures::future::join_all;
 use lance::Dataset;
 use lance_io::object_store::ObjectStore;
 use lance_table::format::Fragment;
@@ -15,6 +18,7 @@ use lance_temporal::summary::Summary;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
+use super::frames::Content;
 use crate::Result;
 use crate::store::read::{EventColumns, Remembered};
 use crate::store::storage::found;
@@ -59,23 +63,47 @@ fn mark(columns: &EventColumns) -> &'static str {
 }
 
 /// The same for two fragments only if they have the same live rows in every column.
-pub(super) fn signature(fragment: &Fragment) -> Vec<u8> {
+fn signature(fragment: &Fragment) -> String {
     let files: Vec<_> = fragment.files.iter().map(|file| (&file.path, &file.fields[..])).collect();
     let deleted = fragment.deletion_file.as_ref().map(|file| (file.read_version, file.id));
-    format!("{} {files:?} {deleted:?} {:?}", fragment.id, fragment.overlays).into_bytes()
+    format!("{files:?} {deleted:?} {:?}", fragment.overlays)
 }
 
-fn path(folder: &Folder, dataset: &Dataset, identity: &str) -> Path {
-    let hash = crc32fast::hash(identity.as_bytes());
-    folder
-        .path
-        .clone()
-        .join(FOLDER)
-        .join(format!("v{}-{hash:08x}.summary", dataset.manifest.version))
+fn file_name(dataset: &Dataset, identity: &str) -> String {
+    format!("v{}-{:08x}.summary", dataset.manifest.version, crc32fast::hash(identity.as_bytes()))
 }
 
-/// Each fragment's signature and summary.
-type Parts = Vec<(Vec<u8>, Summary)>;
+impl Folder {
+    fn file(&self, name: &str) -> Path {
+        self.path.clone().join(FOLDER).join(name)
+    }
+
+    /// The names of the summary files that the one called `name` needs.
+    pub async fn needed_by(&self, name: &str) -> Result<Vec<String>> {
+        let content = fetch(&self.store, &self.file(name)).await?.and_then(Content::decode);
+        Ok(content.map(|content| content.references).unwrap_or_default())
+    }
+}
+
+/// A pin's file and those that it names, each with its own name.
+#[derive(Default)]
+pub(super) struct Files {
+    all: Vec<(String, Content)>,
+    /// Whether each key is a float, if those have the form of release 0.1.0.
+    raw_floats: Option<Vec<bool>>,
+}
+
+impl Files {
+    /// The summary of `fragment`, if there is one.
+    pub fn summary(&self, fragment: &Fragment) -> Option<Summary> {
+        let signature = signature(fragment);
+        let bytes = self.all.iter().find_map(|(_, content)| content.summaries.get(&signature))?;
+        match &self.raw_floats {
+            Some(floats) => Summary::decode(bytes)?.with_float_keys(floats),
+            None => Summary::decode(bytes),
+        }
+    }
+}
 
 /// Why a file is read.
 #[derive(Clone, Copy, PartialEq)]
@@ -86,25 +114,19 @@ pub(super) enum Purpose {
     Check,
 }
 
-/// What the file for `columns` holds, unless it is missing or cannot be trusted.
+/// The files for `columns`, without those that are missing or cannot be trusted.
 pub(super) async fn read(
     folder: &Folder,
     dataset: &Dataset,
     columns: &EventColumns,
     purpose: Purpose,
-) -> Option<Parts> {
-    let found = read_as(folder, dataset, &identity(dataset, columns, mark(columns)), purpose).await;
-    if found.is_some() || mark(columns).is_empty() {
-        return found;
+) -> Files {
+    let all = read_as(folder, dataset, &identity(dataset, columns, mark(columns)), purpose).await;
+    if !all.is_empty() || mark(columns).is_empty() {
+        return Files { all, raw_floats: None };
     }
-    let (older, floats) = (
-        read_as(folder, dataset, &identity(dataset, columns, ""), purpose).await?,
-        floats(columns),
-    );
-    older
-        .into_iter()
-        .map(|(signature, it)| Some((signature, it.with_float_keys(&floats)?)))
-        .collect()
+    let all = read_as(folder, dataset, &identity(dataset, columns, ""), purpose).await;
+    Files { all, raw_floats: Some(floats(columns)) }
 }
 
 async fn read_as(
@@ -112,29 +134,43 @@ async fn read_as(
     dataset: &Dataset,
     identity: &str,
     purpose: Purpose,
-) -> Option<Parts> {
-    let path = path(folder, dataset, identity);
-    let remembered = Remembered::<Vec<u8>>::new(dataset, &folder.store, &path);
-    if let Some(bytes) = remembered.get().await.filter(|_| purpose == Purpose::Use) {
-        return decode(&bytes, dataset, identity);
-    }
-    let problem = match content(&folder.store, &path).await {
-        Ok(None) => return None,
-        Ok(Some(bytes)) => match decode(&bytes, dataset, identity) {
-            None => "is damaged".to_string(),
-            parts => {
-                remembered.set(Arc::new(bytes.into())).await;
-                return parts;
-            }
-        },
-        Err(error) => format!("cannot be read ({error})"),
+) -> Vec<(String, Content)> {
+    let read = |name: String, is_own: bool| async move {
+        let path = folder.file(&name);
+        // An earlier pin's file is by the same columns, which an identity ends with.
+        let fits = |it: &Content| match is_own {
+            true => it.identity == identity,
+            false => it.identity.lines().last() == identity.lines().last(),
+        };
+        let remembered = Remembered::<Vec<u8>>::new(dataset, &folder.store, &path);
+        if let Some(bytes) = remembered.get().await.filter(|_| purpose == Purpose::Use) {
+            return Some((name, Content::decode(Bytes::copy_from_slice(&bytes))?));
+        }
+        let problem = match fetch(&folder.store, &path).await {
+            Ok(None) if is_own => return None,
+            Ok(None) => "is missing".to_string(),
+            Ok(Some(bytes)) => match Content::decode(bytes.clone()).filter(fits) {
+                None => "is damaged".to_string(),
+                Some(content) => {
+                    remembered.set(Arc::new(bytes.into())).await;
+                    return Some((name, content));
+                }
+            },
+            Err(error) => format!("cannot be read ({error})"),
+        };
+        tracing::warn!(
+            "the summary '{path}' {problem}, so more rows are read; re-pin to rebuild it"
+        );
+        None
     };
-    tracing::warn!("the summary '{path}' {problem}, so more rows are read; re-pin to rebuild it");
-    None
+    let Some(own) = read(file_name(dataset, identity), true).await else { return Vec::new() };
+    let earlier: Vec<_> = own.1.references.iter().map(|name| read(name.clone(), false)).collect();
+    let earlier = join_all(earlier).await;
+    std::iter::once(own).chain(earlier.into_iter().flatten()).collect()
 }
 
 /// The content of the file at `path`, if there is one.
-async fn content(store: &ObjectStore, path: &Path) -> Result<Option<Bytes>> {
+async fn fetch(store: &ObjectStore, path: &Path) -> Result<Option<Bytes>> {
     if !store.has_direct_local_paths() {
         let read = async { Ok::<_, lance::Error>(store.inner.get(path).await?.bytes().await?) };
         return found(read.boxed()).await;
@@ -145,44 +181,44 @@ async fn content(store: &ObjectStore, path: &Path) -> Result<Option<Bytes>> {
     }
 }
 
-fn decode(bytes: &[u8], dataset: &Dataset, identity: &str) -> Option<Parts> {
-    let (mut rest, checksum) = bytes.split_last_chunk()?;
-    if crc32fast::hash(rest) != u32::from_le_bytes(*checksum) {
-        return None;
-    }
-    let mut frame = || {
-        let length = u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
-        rest.split_off(..usize::try_from(length).ok()?)
-    };
-    frame().filter(|stored| *stored == identity.as_bytes())?;
-    let part = |fragment: &Fragment| {
-        let signature = signature(fragment);
-        frame().filter(|stored| *stored == signature)?;
-        Some((signature, Summary::decode(frame()?)?))
-    };
-    dataset.fragments().iter().map(part).collect()
-}
-
+/// Writes the file of `dataset`. It has those of its `summaries` that no `earlier` file is named for.
 pub(super) async fn write(
     folder: &Folder,
     dataset: &Dataset,
     columns: &EventColumns,
     summaries: &[Summary],
+    earlier: Files,
 ) -> Result<()> {
     let identity = identity(dataset, columns, mark(columns));
-    let mut bytes = Vec::new();
-    let mut frame = |content: &[u8]| {
-        bytes.extend((content.len() as u64).to_le_bytes());
-        bytes.extend_from_slice(content);
-    };
-    frame(identity.as_bytes());
+    let (name, mut own) = (file_name(dataset, &identity), HashMap::new());
     for (fragment, summary) in dataset.fragments().iter().zip(summaries) {
         let mut encoded = Vec::new();
         summary.encode(&mut encoded);
-        frame(&signature(fragment));
-        frame(&encoded);
+        own.insert(signature(fragment), Bytes::from(encoded));
     }
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    folder.store.put(&path(folder, dataset, &identity), &bytes).boxed().await?;
+    let size = |(signature, bytes): (&String, &Bytes)| signature.len() + bytes.len();
+
+    // The files that are mostly of use, each with the bytes that are, the largest first.
+    let mut named = Vec::new();
+    for (other, content) in earlier.all.into_iter().filter(|(other, _)| *other != name) {
+        let is_used = |it: &(&String, &Bytes)| own.get(it.0) == Some(it.1);
+        let used: usize = content.summaries.iter().filter(is_used).map(size).sum();
+        if 2 * used > content.summaries.iter().map(size).sum() && earlier.raw_floats.is_none() {
+            named.push((used, other, content));
+        }
+    }
+    named.sort_by_key(|(used, ..)| std::cmp::Reverse(*used));
+    let is_in =
+        |content: &Content, it: &(&String, &Bytes)| content.summaries.get(it.0) == Some(it.1);
+    let new = own.iter().filter(|it| !named.iter().any(|(.., content)| is_in(content, it)));
+    let mut bytes: usize = new.map(size).sum();
+    while let Some((used, ..)) = named.pop_if(|(used, ..)| *used <= bytes) {
+        bytes += used;
+    }
+    own.retain(|key, value| !named.iter().any(|(.., content)| is_in(content, &(key, &*value))));
+
+    let references = named.into_iter().map(|(_, name, _)| name).collect();
+    let content = Content { identity, references, summaries: own };
+    folder.store.put(&folder.file(&name), &content.encode()).boxed().await?;
     Ok(())
 }

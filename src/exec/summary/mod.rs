@@ -5,8 +5,8 @@
 
 mod derived;
 mod file;
+mod frames;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -44,8 +44,9 @@ async fn load_for(
     if reader.rows() <= FEW_ROWS {
         return None;
     }
-    let parts = file::read(folder, reader.dataset(), columns, purpose).await?;
-    let summaries: Vec<Summary> = parts.into_iter().map(|(_, summary)| summary).collect();
+    let files = file::read(folder, reader.dataset(), columns, purpose).await;
+    let summaries = reader.dataset().fragments().iter().map(|fragment| files.summary(fragment));
+    let summaries: Vec<Summary> = summaries.collect::<Option<_>>()?;
     let rows = (0..reader.dataset().fragments().len()).map(|index| reader.fragment_rows(index));
     let fits = summaries.iter().map(|s| u64::from(s.rows())).eq(rows.map(|r| r.end - r.start));
     fits.then_some(summaries)
@@ -93,19 +94,17 @@ pub(crate) async fn store(
     earlier: Option<&Dataset>,
     workers: usize,
 ) -> Result<()> {
-    if reader.rows() <= FEW_ROWS
-        || load_for(folder, reader, columns, Purpose::Check).await.is_some()
-    {
+    let earlier = async {
+        let Some(dataset) = earlier else { return file::Files::default() };
+        file::read(folder, dataset, columns, Purpose::Check).await
+    };
+    let (present, files) =
+        futures::join!(load_for(folder, reader, columns, Purpose::Check), earlier);
+    if reader.rows() <= FEW_ROWS || present.is_some() {
         return Ok(());
     }
-    let mut parts = HashMap::new();
-    if let Some(dataset) = earlier {
-        parts.extend(file::read(folder, dataset, columns, Purpose::Use).await.unwrap_or_default());
-    }
     let fragments = reader.dataset().fragments().iter().enumerate();
-    let known =
-        fragments.filter_map(|(index, f)| Some((index, parts.remove(&file::signature(f))?)));
-    let known = known.collect();
+    let known = fragments.filter_map(|(index, it)| Some((index, files.summary(it)?))).collect();
     let summaries = compute(reader, columns, SummaryBuilder::ZONE_ROWS, known, workers).await?;
-    file::write(folder, reader.dataset(), columns, &summaries).await
+    file::write(folder, reader.dataset(), columns, &summaries, files).await
 }

@@ -52,6 +52,7 @@ impl Link {
         stored.check_usable()?;
         let mut relationship = stored.clone();
         relationship.options = stored.options.overridden_by(overrides);
+        relationship.options.clock.take_if(|name| name.is_empty());
         Ok(Self {
             name: name.to_string(),
             via,
@@ -147,6 +148,7 @@ fn takes(kind: &str, name: &str) -> bool {
         Relationship::FOREIGN_KEY => {
             !SPAN_OPTIONS.contains(&name) && !RANKING_OPTIONS.contains(&name)
         }
+        _ if name == "clock" => true,
         _ => !ASOF_OPTIONS.contains(&name) && !RANKING_OPTIONS.contains(&name),
     }
 }

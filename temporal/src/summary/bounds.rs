@@ -1,14 +1,18 @@
 //! Finds the rows that can pass a filter on the summarized columns.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef};
 
-use super::{Interval, Span, Summary, coalesce};
+use super::{Interval, KeyOrder, Span, Summary, coalesce};
 use crate::Result;
 use crate::keys::{part, reduce};
 use crate::time::RawTimes;
+
+/// More allowed keys than this are not sorted for each summary that has key ranges.
+const MAX_SORTED_KEYS: usize = 1 << 14;
 
 /// What a filter demands of the key columns and the time column. Values have the column's type.
 #[derive(Clone, Debug)]
@@ -87,8 +91,19 @@ impl Summary {
                     bounds.times.is_none_or(|times| span.times.overlaps(times))
                         || self.zones[self.zones_of(&span.rows)].contains(&Interval::ALL)
                 };
-                let spans = self.spans.iter().filter(|span| allows(span.key)).filter(timely);
-                candidates.extend(spans.map(|span| span.rows.clone()));
+                let first = bounds.keys.iter().find(|(column, _)| *column == 0);
+                let first = first.filter(|(_, values)| values.len() <= MAX_SORTED_KEYS);
+                let sorted = OnceCell::new();
+                let keys = |order: KeyOrder| {
+                    let values = first?.1.iter().map(|value| &**value);
+                    Some(sorted.get_or_init(|| order.sorted(values)))
+                };
+                for span in self.spans.iter().filter(|span| allows(span.key)).filter(timely) {
+                    match span.key {
+                        Some(_) => candidates.push(span.rows.clone()),
+                        None => candidates.extend(self.rows_with(&span.rows, keys)),
+                    }
+                }
             } else {
                 let mut start = 0;
                 for span in self.spans.iter().filter(|span| span.pure && !allows(span.key)) {

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Interval, Span, Summary};
+use arrow::datatypes::DataType;
+
+use super::{Interval, KeyOrder, Span, Summary};
 use crate::Result;
 use crate::asof::Events;
 use crate::keys::{KeyTable, NO_KEY, count_runs, reduce, runs};
@@ -14,6 +16,8 @@ const ROWS_PER_RUN: usize = 64;
 const ROWS_PER_KEY: usize = 256;
 /// A section with fewer rows per distinct key than this does not list its keys.
 const FEWEST_ROWS_PER_KEY: usize = 16;
+/// A zone has this many key ranges, if it has any.
+const RANGES_PER_ZONE: u32 = 4;
 
 /// Builds the [`Summary`] of rows that are pushed in order.
 pub struct SummaryBuilder {
@@ -27,6 +31,7 @@ pub struct SummaryBuilder {
     section_rows: Range<u32>,
     /// For each seen key, its index in `section`, or [`NO_KEY`].
     open: Vec<u32>,
+    order: KeyOrder,
 }
 
 impl SummaryBuilder {
@@ -35,9 +40,11 @@ impl SummaryBuilder {
 
     /// A builder with zones of `zone_rows` rows.
     pub fn new(zone_rows: u32) -> Self {
-        let (keys, zones, spans) = Default::default();
+        let (keys, zones, spans, ranges, order) = Default::default();
+        let zone_rows = zone_rows.max(1);
         Self {
-            summary: Summary { rows: 0, zone_rows: zone_rows.max(1), keys, zones, spans },
+            summary: Summary { rows: 0, zone_rows, keys, zones, spans, ranges, order },
+            order,
             seen: KeyTable::default(),
             listed: Vec::new(),
             section: Vec::new(),
@@ -52,6 +59,9 @@ impl SummaryBuilder {
         let ids = reduce(&events.keys, times.len(), |key| self.seen.intern(key))?;
         self.listed.resize(self.seen.len(), NO_KEY);
         self.open.resize(self.seen.len(), NO_KEY);
+        let first = events.keys.first().map(|key| values_of(key.data_type()));
+        let is_numeric = first.is_some_and(DataType::is_primitive);
+        self.order = KeyOrder { columns: events.keys.len() as u32, is_numeric };
 
         let mut start = 0;
         while start < ids.len() {
@@ -60,7 +70,8 @@ impl SummaryBuilder {
             let mut zone = extent(&times, rows.clone());
             // To a filter, NaN is greater than every number. Here it cannot be told from NULL.
             let invalid = times.nulls.as_ref().map(|nulls| nulls.slice(rows.start, rows.len()));
-            if invalid.is_some_and(|nulls| nulls.null_count() > 0) && is_float(events) {
+            let is_float = values_of(events.times.data_type()).is_floating();
+            if is_float && invalid.is_some_and(|nulls| nulls.null_count() > 0) {
                 zone = Interval::ALL;
             }
             match self.summary.zones.last_mut() {
@@ -139,6 +150,12 @@ impl SummaryBuilder {
             || (rows_per_key < self.enough_rows_per_key()
                 && is_shuffled(&section, &rows, times, &self.summary))
         {
+            let length = self.summary.zone_rows.div_ceil(RANGES_PER_ZONE);
+            let ranges = self.order.ranges(&section, &self.seen, &rows, length);
+            if !ranges.is_empty() {
+                self.summary.ranges.extend(ranges);
+                self.summary.order = self.order;
+            }
             self.summary.spans.push(Span { key: None, rows, times, pure: false });
             return;
         }
@@ -169,10 +186,10 @@ fn is_shuffled(section: &[Span], rows: &Range<u32>, times: Interval, summary: &S
     wide_zones > zones.len() / 2 && wide_spans > section.len() / 2
 }
 
-fn is_float(events: &Events) -> bool {
-    match events.times.data_type() {
-        arrow::datatypes::DataType::Dictionary(_, values) => values.is_floating(),
-        other => other.is_floating(),
+fn values_of(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => values,
+        other => other,
     }
 }
 

@@ -4,10 +4,11 @@
 //! that a right row of its key is known to have, so that nothing behind it can win. Likewise
 //! ahead. The ends of every span are witnesses, which is what prunes a join without a tolerance.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::{Interval, Span, Summary, coalesce};
+use super::{Interval, KeyOrder, Span, Summary, coalesce};
 use crate::asof::{Probes, RowRange, Sorted, Width};
 use crate::keys::KeyTable;
 use crate::time::{Axis, Grid, Side, Tick};
@@ -34,6 +35,13 @@ pub struct SummaryIndex {
 struct Part {
     summary: Summary,
     first_row: u64,
+}
+
+impl Part {
+    /// The positions of some of its `rows`.
+    fn place(&self, rows: &Range<u32>) -> Range<u64> {
+        self.first_row + u64::from(rows.start)..self.first_row + u64::from(rows.end)
+    }
 }
 
 /// A span, with its times in ticks.
@@ -169,14 +177,43 @@ impl SummaryIndex {
                 all_reach.push(hull.min..hull.max);
             }
         }
-        coalesce(&mut all_reach);
-        for located in &self.any_key {
-            let from = all_reach.partition_point(|reach| reach.end < located.times.min);
-            for reach in all_reach[from..].iter().take_while(|r| r.start <= located.times.max) {
-                wanted.add_mixed(located, Interval { min: reach.start, max: reach.end });
+        wanted.finish(self.of_any_key(keys, all_reach))
+    }
+
+    /// The rows of any-key spans that can have one of `keys` and a time within one of `reaches`,
+    /// whose ends are inclusive.
+    fn of_any_key(&self, keys: &KeyTable, mut reaches: Vec<Range<i128>>) -> Vec<Range<u64>> {
+        coalesce(&mut reaches);
+        let is_reached = |times: Interval| {
+            let next = reaches.get(reaches.partition_point(|reach| reach.end < times.min));
+            !times.is_empty() && next.is_some_and(|reach| reach.start <= times.max)
+        };
+        let (sorted, mut found) = (OnceCell::new(), Vec::new());
+        let keys = |order: KeyOrder| {
+            let values = (0..keys.len() as u32).map(|id| order.first(keys.key(id)));
+            Some(sorted.get_or_init(|| order.sorted(values)))
+        };
+        for located in self.any_key.iter().filter(|located| is_reached(located.times)) {
+            let part = &self.parts[located.part as usize];
+            for rows in part.summary.rows_with(&self.span(located).rows, keys) {
+                let is_timely = |&zone: &usize| is_reached(self.ticks(part.summary.zones[zone]));
+                for zone in part.summary.zones_of(&rows).filter(is_timely) {
+                    let zone = part.summary.rows_of(zone);
+                    found.push(part.place(&(zone.start.max(rows.start)..zone.end.min(rows.end))));
+                }
             }
         }
-        wanted.finish()
+        found
+    }
+
+    /// The key of the row at `position`, if it lies in a pure span.
+    pub(crate) fn key_at(&self, position: u64) -> Option<&[u8]> {
+        let started = self.parts.partition_point(|part| part.first_row <= position);
+        let Part { summary, first_row } = self.parts[..started].last()?;
+        let row = u32::try_from(position - first_row).ok()?;
+        let started = summary.spans.partition_point(|span| span.rows.start <= row);
+        let span = summary.spans[..started].last().filter(|it| it.pure && row < it.rows.end)?;
+        Some(&summary.keys[span.key? as usize])
     }
 
     /// The times, in order, that rows of `key` are known to have.
@@ -264,9 +301,7 @@ struct Wanted<'a> {
 
 impl Wanted<'_> {
     fn add_pure(&mut self, located: &Located, key: u32) {
-        let first = self.index.parts[located.part as usize].first_row;
-        let rows = &self.index.span(located).rows;
-        let rows = first + u64::from(rows.start)..first + u64::from(rows.end);
+        let rows = self.index.parts[located.part as usize].place(&self.index.span(located).rows);
         self.pure.push(RowRange { rows, key: Some(key) });
     }
 
@@ -291,9 +326,9 @@ impl Wanted<'_> {
         }
     }
 
-    fn finish(self) -> Vec<RowRange> {
-        let mut unkeyed = Vec::new();
-        for (Part { summary, first_row }, entries) in self.index.parts.iter().zip(self.mixed) {
+    /// All of them and the rows `unkeyed`, in order.
+    fn finish(self, mut unkeyed: Vec<Range<u64>>) -> Vec<RowRange> {
+        for (part @ Part { summary, .. }, entries) in self.index.parts.iter().zip(self.mixed) {
             if entries.is_empty() {
                 continue;
             }
@@ -309,10 +344,7 @@ impl Wanted<'_> {
                     }
                 }
             }
-            let place = |rows: Range<u32>| {
-                first_row + u64::from(rows.start)..first_row + u64::from(rows.end)
-            };
-            unkeyed.extend(wanted.into_iter().flatten().map(place));
+            unkeyed.extend(wanted.iter().flatten().map(|rows| part.place(rows)));
         }
         coalesce(&mut unkeyed);
 

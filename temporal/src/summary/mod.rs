@@ -6,7 +6,8 @@
 //!   reading their key columns.
 //! - Other zones are collected into *sections*, with one span per distinct key. A section closes
 //!   once it has many rows per key, which keeps a summary to about a thousandth of its data.
-//! - A section whose keys hardly repeat, or that has many keys in no order at all, has one span for "any key".
+//! - A section whose keys hardly repeat, or that has many keys in no order at all, has one span for
+//!   "any key". If each of its keys lies in one place, it has key *ranges* too.
 //!
 //! A [`SummaryIndex`] joins the summaries of a right side and finds the rows that a chunk of probes can
 //! match. [`Summary::rows_within`] prunes a left side by a filter.
@@ -17,6 +18,8 @@ mod codec;
 mod doubts;
 mod extents;
 mod index;
+mod moved;
+mod ranges;
 
 use std::ops::Range;
 
@@ -26,6 +29,7 @@ pub(crate) use doubts::{Doubts, within_round};
 pub use extents::{Extent, Extents};
 pub use index::SummaryIndex;
 pub(crate) use index::first_not;
+use ranges::{KeyOrder, KeyRange};
 
 /// Another name for [`SummaryIndex`].
 pub type Atlas = SummaryIndex;
@@ -39,7 +43,12 @@ pub struct Summary {
     keys: Vec<Box<[u8]>>,
     /// The raw times of each zone's rows, whatever their key.
     zones: Vec<Interval>,
+    /// Ordered by their first rows.
     spans: Vec<Span>,
+    /// Of some any-key spans, in order. Rows of such a span outside its ranges have NULL keys.
+    ranges: Vec<KeyRange>,
+    /// The default, unless there are ranges.
+    order: KeyOrder,
 }
 
 impl Summary {

@@ -14,6 +14,9 @@ pub struct Stamps {
     column: TimeColumn,
     /// The nanoseconds in one unit.
     unit: i128,
+    /// The nanoseconds in a raw value that is no float, as a fraction.
+    factor: i128,
+    divisor: i128,
 }
 
 impl Stamps {
@@ -23,25 +26,44 @@ impl Stamps {
             let (column, data_type) = (column.label, column.data_type);
             return Err(Error::MissingUnit { column, data_type, meets: "a clock".into() });
         };
-        Ok(Self { column, unit })
+        let power = |exponent: i32| 10_i128.saturating_pow(exponent.max(0) as u32);
+        let (factor, divisor) = (unit.saturating_mul(power(-column.scale)), power(column.scale));
+        Ok(Self { column, unit, factor, divisor })
     }
 
     /// Each of `times` in nanoseconds, and which are NULL or NaN.
     pub(crate) fn read(&self, times: &dyn Array) -> Result<(Vec<i128>, Option<NullBuffer>)> {
-        let (raw, scale) = (RawTimes::read(times)?, self.column.scale);
-        let power = |exponent: i32| 10_i128.saturating_pow(exponent.max(0) as u32);
-        let (factor, divisor) = (self.unit.saturating_mul(power(-scale)), power(scale));
-        let nanos = |raw: i128| match self.column.kind {
+        let raw = RawTimes::read(times)?;
+        let nanos = |row| raw.get(row).map_or(0, |raw| self.nanos(raw));
+        Ok(((0..raw.len()).map(nanos).collect(), raw.nulls))
+    }
+
+    /// A raw value in nanoseconds.
+    #[inline]
+    pub(crate) fn nanos(&self, raw: i128) -> i128 {
+        match self.column.kind {
             Kind::Float => {
                 let value = raw_to_float(raw as i64);
                 let fraction = (value.fract() * self.unit as f64).round() as i128;
                 (value.trunc() as i128).saturating_mul(self.unit).saturating_add(fraction)
             }
-            _ if divisor > 1 => raw.saturating_mul(factor) / divisor,
-            _ if factor > 1 => raw.saturating_mul(factor),
+            _ if self.divisor > 1 => raw.saturating_mul(self.factor) / self.divisor,
+            _ if self.factor > 1 => raw.saturating_mul(self.factor),
             _ => raw,
-        };
-        Ok(((0..raw.len()).map(|row| raw.get(row).map_or(0, nanos)).collect(), raw.nulls))
+        }
+    }
+
+    /// The nanoseconds in a raw value, if they are whole and the fine type counts them in 64 bits.
+    pub(crate) fn narrow_factor(&self) -> Option<i64> {
+        let is_narrow = !matches!(self.fine_type(), DataType::Float64 | DataType::Decimal128(..));
+        i64::try_from(self.factor).ok().filter(|_| is_narrow && self.divisor == 1)
+    }
+
+    /// Nanoseconds as a raw value of [`Self::fine_type`].
+    #[inline]
+    pub(crate) fn fine(&self, nanos: i128) -> i128 {
+        let (Kind::Float, unit) = (self.column.kind, self.unit) else { return nanos };
+        float_to_raw((nanos / unit) as f64 + (nanos % unit) as f64 / unit as f64).into()
     }
 
     /// The column's own kind of type, fine enough for nanoseconds. A number keeps its unit.
@@ -64,11 +86,9 @@ impl Stamps {
         mut nanos: Vec<i128>,
         nulls: Option<NullBuffer>,
     ) -> Result<ArrayRef> {
-        let (data_type, unit) = (self.fine_type(), self.unit);
+        let data_type = self.fine_type();
         match data_type {
-            DataType::Float64 => nanos.iter_mut().for_each(|it| {
-                *it = float_to_raw((*it / unit) as f64 + (*it % unit) as f64 / unit as f64).into();
-            }),
+            DataType::Float64 => nanos.iter_mut().for_each(|it| *it = self.fine(*it)),
             DataType::Decimal128(..) => {}
             _ if nanos.iter().all(|&it| i64::try_from(it).is_ok()) => {}
             _ => {
