@@ -130,7 +130,7 @@ list_has_any(tags, ['a', NULL]); array_has_all(list, [1, i]); [i, 2.5][1]; len([
 factorial(u8); list_max(list); list_sort(list)[1]; array_sort(list, 'DESC')[1]; round(x, u8);
 len(list_distinct(tags)); len(list_intersect(list, [2, NULL])); list_append(list, i)[2];
 list_concat(list, [9])[2]; list_reverse(list)[1]; string_to_array(kind, 'b')[1]; range(u8)[2];
-list_distance([x, 1], [0.5, 1]); hour(zoned AT TIME ZONE 'Asia/Tokyo');
+list_distance([coalesce(x, 0), 1], [0.5, 1]); hour(zoned AT TIME ZONE 'Asia/Tokyo');
 epoch(ts AT TIME ZONE 'Europe/Berlin')
 """
 

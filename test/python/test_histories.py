@@ -42,12 +42,14 @@ def change(chance, number, latest):
         "merge": f"write_member('b', {{'x': [0, {number}]}}, mode='merge', key=['x'])",
         "delete": f"delete('*', 'x > 0 AND x % 5 = {number % 5}')",
         "optimize": "optimize(order_by=['x'])",
-        "materialize": "materialize('ours')",
         "repin": "repin()",
         "restore": f"restore({version})",
-    }[kind]
+    }
     meant = {"number": number, "kind": kind, "version": version}
-    return meant, f"group.edit(message={json.dumps(meant)!r}).{steps}.commit()"
+    message = f"message={json.dumps(meant)!r}"
+    if kind == "materialize":
+        return meant, f"group.materialize('ours', {message})"
+    return meant, f"group.edit({message}).{steps[kind]}.commit()"
 
 
 def replay(meant, states):

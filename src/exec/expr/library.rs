@@ -59,7 +59,8 @@ fn function(name: &str) -> Option<Arc<ScalarUDF>> {
     let is_word =
         name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '_');
     let planner = is_word.then(|| Planner::new(Arc::new(Schema::empty())))?;
-    match planner.parse_expr(&format!("`{name}`(NULL)")) {
+    // A call by one of a function's other names comes back under an alias.
+    match planner.parse_expr(&format!("`{name}`(NULL)")).map(Expr::unalias) {
         Ok(Expr::ScalarFunction(call)) => Some(call.func),
         _ => None,
     }

@@ -23,20 +23,20 @@ use crate::{Result, TieBreak};
 /// How many rows may wait, besides one for each probe.
 const SPARE_ROWS: usize = 1 << 16;
 
-/// A right row, encoded so that the better of two is the greater.
+/// A right row, encoded so that the better of two is the greater. `W` holds its time and ranks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate {
+struct Candidate<W> {
     /// Its time; complemented if it lies ahead of the probe.
-    closeness: i128,
-    known: i128,
+    closeness: W,
+    known: W,
     /// Complemented where the earliest wins.
-    tie: i128,
+    tie: W,
     /// Its position plus one, or its complement where the earliest wins. Zero for no row.
     rank: u64,
 }
 
-impl Candidate {
-    const NONE: Self = Self { closeness: i128::MIN, known: i128::MIN, tie: i128::MIN, rank: 0 };
+impl<W: Tick> Candidate<W> {
+    const NONE: Self = Self { closeness: W::MIN, known: W::MIN, tie: W::MIN, rank: 0 };
 
     #[inline]
     fn improve(&mut self, other: &Self) {
@@ -44,20 +44,25 @@ impl Candidate {
             *self = *other;
         }
     }
+
+    #[inline]
+    fn is_known_by(&self, cutoff: i128) -> bool {
+        self.known.into() <= cutoff
+    }
 }
 
 /// What has been found on one side of the probes. Its lists are empty until they are needed.
 #[derive(Default)]
-struct Found<const BEHIND: bool> {
+struct Found<W, const BEHIND: bool> {
     /// For each probe, the best row that it and all probes after it in the walk know.
-    shared: Vec<Candidate>,
+    shared: Vec<Candidate<W>>,
     /// For each probe, the best of the rows that have waited.
-    own: Vec<Candidate>,
+    own: Vec<Candidate<W>>,
     /// Rows, each with the step of the walk at which it is passed.
-    waiting: Vec<(u32, Candidate)>,
+    waiting: Vec<(u32, Candidate<W>)>,
 }
 
-impl<const BEHIND: bool> Found<BEHIND> {
+impl<W: Tick, const BEHIND: bool> Found<W, BEHIND> {
     /// The walk goes with time for rows behind the probes, and against it for rows ahead.
     fn walk(group: Range<usize>) -> impl Iterator<Item = usize> {
         (0..group.len()).map(move |at| if BEHIND { group.start + at } else { group.end - 1 - at })
@@ -74,7 +79,7 @@ impl<const BEHIND: bool> Found<BEHIND> {
         }
         self.waiting.sort_unstable();
         self.own.resize(probes.len(), Candidate::NONE);
-        let mut stack: Vec<&Candidate> = Vec::new();
+        let mut stack: Vec<&Candidate<W>> = Vec::new();
         for (_, group) in probes.groups() {
             let Some(first) = Self::walk(group.clone()).next() else { continue };
             let from = self.waiting.partition_point(|(step, _)| *step < Self::step(first));
@@ -87,7 +92,7 @@ impl<const BEHIND: bool> Found<BEHIND> {
                     }
                     stack.push(row);
                 }
-                let known = stack.partition_point(|row| row.known <= probes.cutoffs[probe]);
+                let known = stack.partition_point(|row| row.is_known_by(probes.cutoffs[probe]));
                 if let Some(best) = stack[..known].last() {
                     self.own[probe].improve(best);
                 }
@@ -117,7 +122,8 @@ impl<const BEHIND: bool> Found<BEHIND> {
     #[inline]
     fn best(&self, probe: usize) -> Option<(i128, u64)> {
         let best = self.shared.get(probe).max(self.own.get(probe)).filter(|it| it.rank != 0)?;
-        Some((if BEHIND { best.closeness } else { !best.closeness }, best.rank))
+        let time = if BEHIND { best.closeness } else { !best.closeness };
+        Some((time.into(), best.rank))
     }
 
     fn absorb(&mut self, mut other: Self) {
@@ -131,15 +137,40 @@ impl<const BEHIND: bool> Found<BEHIND> {
     }
 }
 
+/// Where the last row of a key was offered.
+#[derive(Clone, Copy, Default)]
+struct Cursor<W> {
+    /// No row between these two times can be the best behind any probe.
+    beaten: (W, W),
+    /// Which of the key's probes the row was behind.
+    next: u32,
+}
+
 /// One pass of right rows over a chunk's probes and their cutoffs.
-pub struct KnownSweep {
+pub struct KnownSweep(Passes);
+
+enum Passes {
+    Narrow(Pass<i64>),
+    Wide(Pass<i128>),
+}
+
+/// Evaluates an expression on the pass, whichever width it has.
+macro_rules! pass {
+    ($passes:expr, $pass:ident => $value:expr) => {
+        match $passes {
+            Passes::Narrow($pass) => $value,
+            Passes::Wide($pass) => $value,
+        }
+    };
+}
+
+struct Pass<W> {
     probes: Arc<KnownProbes>,
     /// For each probe, the least cutoff from it to the last of its key. Empty if that is its own.
     floors: Arc<[i128]>,
-    behind: Found<true>,
-    ahead: Found<false>,
-    /// For each key, two times between which no row can be the best behind any probe.
-    beaten: Vec<(i128, i128)>,
+    behind: Found<W, true>,
+    ahead: Found<W, false>,
+    cursors: Vec<Cursor<W>>,
     is_settled: bool,
 }
 
@@ -160,16 +191,47 @@ impl KnownSweep {
 
     /// Another sweep over the same probes, which has seen no right row.
     pub fn fork(&self) -> Self {
-        Self::blank(self.probes.clone(), self.floors.clone())
+        pass!(&self.0, pass => Self::blank(pass.probes.clone(), pass.floors.clone()))
     }
 
     fn blank(probes: Arc<KnownProbes>, floors: Arc<[i128]>) -> Self {
-        let (behind, ahead, beaten) = Default::default();
-        Self { probes, floors, behind, ahead, beaten, is_settled: true }
+        Self(match probes.axis().is_wide() || probes.ranking.is_wide() {
+            true => Passes::Wide(Pass::new(probes, floors)),
+            false => Passes::Narrow(Pass::new(probes, floors)),
+        })
     }
 
     /// A plain sweep that has found the same rows. It must not be fed.
-    pub fn finish(mut self) -> Sweep {
+    pub fn finish(self) -> Sweep {
+        pass!(self.0, pass => pass.finish())
+    }
+}
+
+impl Search for KnownSweep {
+    fn feed(&mut self, ranges: &[RowRange], right: &Events, columns: &[ArrayRef]) -> Result<()> {
+        pass!(&mut self.0, pass => pass.feed(ranges, right, columns))
+    }
+
+    fn absorb(self, other: Self) -> Self {
+        Self(match (self.0, other.0) {
+            (Passes::Narrow(ours), Passes::Narrow(theirs)) => Passes::Narrow(ours.absorb(theirs)),
+            (Passes::Wide(ours), Passes::Wide(theirs)) => Passes::Wide(ours.absorb(theirs)),
+            _ => unreachable!("the probes decide the width"),
+        })
+    }
+
+    fn needed(&mut self, index: &SummaryIndex, round: u32) -> Option<Vec<RowRange>> {
+        pass!(&mut self.0, pass => pass.needed(index, round))
+    }
+}
+
+impl<W: Tick> Pass<W> {
+    fn new(probes: Arc<KnownProbes>, floors: Arc<[i128]>) -> Self {
+        let (behind, ahead, cursors) = Default::default();
+        Self { probes, floors, behind, ahead, cursors, is_settled: true }
+    }
+
+    fn finish(mut self) -> Sweep {
         self.settle();
         match &self.probes.probes.0 {
             Width::Narrow(probes) => Sweep::narrow(probes, self.candidates(probes)),
@@ -212,7 +274,7 @@ impl KnownSweep {
         let (rule, count, times) = (probes.rule, probes.times.len(), &ticks.values[..]);
         self.behind.shared.resize(if rule.looks_back() { count } else { 0 }, Candidate::NONE);
         self.ahead.shared.resize(if rule.looks_ahead() { count } else { 0 }, Candidate::NONE);
-        self.beaten.resize(probes.groups.len(), (0, 0));
+        self.cursors.resize(probes.groups.len(), Cursor::default());
 
         let mut end = ids.len();
         // Of rows in time order the last before a probe then comes first, and beats the others.
@@ -220,18 +282,20 @@ impl KnownSweep {
             let start = end - (range.rows.end - range.rows.start) as usize;
             for at in (start..end).rev() {
                 let (key, time) = (ids[at], times[at]);
-                let Some(&(after, before)) = self.beaten.get(key as usize) else { continue };
-                let is_open = rule.looks_back() && (time.into() <= after || time.into() >= before);
+                let Some(cursor) = self.cursors.get(key as usize) else { continue };
+                let (closeness, (after, before)) = (W::from_wide(time.into()), cursor.beaten);
+                let is_open = rule.looks_back() && (closeness <= after || closeness >= before);
                 if !is_open && !rule.looks_ahead() {
                     continue;
                 }
                 let Some(known) = ranks.known(at) else { continue };
-                let (tie, position) = (ranks.tie(at), range.rows.start + (at - start) as u64);
+                let (known, tie) = (W::from_wide(known), W::from_wide(ranks.tie(at)));
+                let position = range.rows.start + (at - start) as u64;
                 let (tie, rank) = match rule.tie_break {
                     TieBreak::Latest => (tie, position + 1),
                     TieBreak::Earliest => (!tie, !position),
                 };
-                let row = Candidate { closeness: time.into(), known, tie, rank };
+                let row = Candidate { closeness, known, tie, rank };
                 if is_open {
                     self.offer_behind(probes, key, time, row);
                 }
@@ -246,43 +310,51 @@ impl KnownSweep {
     }
 
     #[inline]
-    fn offer_behind<T: Tick>(&mut self, probes: &Sorted<T>, key: u32, time: T, row: Candidate) {
+    fn offer_behind<T: Tick>(&mut self, probes: &Sorted<T>, key: u32, time: T, row: Candidate<W>) {
         let (group, is_rising) = (probes.group(key), self.floors.is_empty());
         if group.is_empty() {
             return;
         }
-        let next = probes.grid().locate(&probes.times, key, time, !probes.rule.allow_exact_match);
+        let (cursor, pass_equal) =
+            (&mut self.cursors[key as usize], !probes.rule.allow_exact_match);
+        let next = match shortly_before(&probes.times[group.clone()], cursor.next, time) {
+            Some(next) => group.start + next,
+            None => probes.grid().locate(&probes.times, key, time, pass_equal),
+        };
+        cursor.next = (next - group.start) as u32;
         let floors = if is_rising { &self.probes.cutoffs[..] } else { &self.floors[..] };
         let floors = &floors[next..group.end];
-        let after = || probes.times[group.start..next].last().map_or(i128::MIN, |&it| it.into());
+        let earlier = probes.times[group.start..next].last();
+        let after = earlier.map_or(W::MIN, |&it| W::from_wide(it.into()));
         match floors.first() {
-            None => self.beaten[key as usize] = (after(), i128::MAX),
-            Some(&floor) if row.known <= floor => {
+            None => cursor.beaten = (after, !W::MIN),
+            Some(&floor) if row.is_known_by(floor) => {
                 self.behind.shared[next].improve(&row);
-                self.beaten[key as usize] = (after(), time.into());
+                cursor.beaten = (after, row.closeness);
             }
             Some(_) => {
-                let knowing = next + floors.partition_point(|&floor| floor < row.known);
+                let knowing = next + floors.partition_point(|&floor| !row.is_known_by(floor));
                 if knowing < group.end {
                     self.behind.shared[knowing].improve(&row);
                 }
                 if !is_rising {
-                    self.behind.waiting.push((Found::<true>::step(next), row));
+                    self.behind.waiting.push((Found::<W, true>::step(next), row));
                 }
             }
         }
     }
 
     #[inline]
-    fn offer_ahead<T: Tick>(&mut self, probes: &Sorted<T>, key: u32, time: T, row: Candidate) {
+    fn offer_ahead<T: Tick>(&mut self, probes: &Sorted<T>, key: u32, time: T, row: Candidate<W>) {
         let (group, cutoffs) = (probes.group(key), &self.probes.cutoffs);
         let next = probes.grid().locate(&probes.times, key, time, probes.rule.allow_exact_match);
         let Some(last) = (group.start..next).next_back() else { return };
         let is_rising = self.floors.is_empty();
-        if row.known <= if is_rising { cutoffs[group.start] } else { self.floors[group.start] } {
+        if row.is_known_by(if is_rising { cutoffs[group.start] } else { self.floors[group.start] })
+        {
             self.ahead.shared[last].improve(&row);
-        } else if !is_rising || row.known <= cutoffs[last] {
-            self.ahead.waiting.push((Found::<false>::step(last), row));
+        } else if !is_rising || row.is_known_by(cutoffs[last]) {
+            self.ahead.waiting.push((Found::<W, false>::step(last), row));
         }
     }
 
@@ -297,7 +369,7 @@ impl KnownSweep {
     }
 }
 
-impl Search for KnownSweep {
+impl<W: Tick> Search for Pass<W> {
     fn feed(&mut self, ranges: &[RowRange], right: &Events, columns: &[ArrayRef]) -> Result<()> {
         let all = self.probes.clone();
         let ranks = all.ranking.read(columns)?;
@@ -337,4 +409,14 @@ impl Search for KnownSweep {
         }
         doubts.finish()
     }
+}
+
+/// The first of `probes` that is later than `time`, if it is one of the few up to `last` and none
+/// is at that time. This finds nearly every row that is walked against time.
+#[inline]
+fn shortly_before<T: Tick>(probes: &[T], last: u32, time: T) -> Option<usize> {
+    const NEAR: usize = 4;
+    let near = probes.get(..=last as usize)?.last_chunk::<NEAR>()?;
+    let earlier = near.iter().filter(|&&probe| probe < time).count();
+    (earlier > 0 && *near.get(earlier)? > time).then(|| last as usize + 1 - NEAR + earlier)
 }

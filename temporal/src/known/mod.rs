@@ -73,6 +73,11 @@ impl Ranking {
         Ok(Self { known, has_tie: tie.is_some() })
     }
 
+    /// Whether 64 bits may not hold a known-at time or a tie.
+    pub(crate) fn is_wide(&self) -> bool {
+        self.has_tie || self.known.as_ref().is_some_and(Axis::is_wide)
+    }
+
     /// Reads its columns, which are the last of `columns`.
     pub(crate) fn read(&self, columns: &[ArrayRef]) -> Result<Ranks> {
         let mut last = columns.iter().rev();
@@ -99,7 +104,7 @@ impl Ranks {
     /// NULL comes before every value.
     #[inline]
     pub fn tie(&self, row: usize) -> i128 {
-        self.tie.as_ref().and_then(|tie| tie.get(row)).unwrap_or(i128::MIN)
+        self.tie.as_ref().map_or(0, |tie| tie.get(row).unwrap_or(i128::MIN))
     }
 }
 

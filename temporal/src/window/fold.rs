@@ -10,6 +10,7 @@ use arrow::datatypes::DataType;
 use super::Windows;
 use super::extreme::{Greatest, GreatestBytes};
 use super::known::KnownWindows;
+use super::places::{NOWHERE, Places};
 use super::sum::{ExactMoments, ExactSum, FloatSum, Moments};
 use crate::{Error, Result};
 
@@ -28,10 +29,10 @@ pub enum Reduction {
 impl Reduction {
     /// The type that it gives for the column `label`, or why it cannot take that column.
     pub fn data_type(self, label: &str, input: &DataType) -> Result<DataType> {
-        let result = self.accumulator(label, input, 0)?.finish(None)?;
-        Ok(result.data_type().clone())
+        Ok(self.accumulator(label, input, 0)?.finish(None)?.data_type().clone())
     }
 
+    /// One that has room for `slots` folds, and none yet.
     pub(super) fn accumulator(
         self,
         label: &str,
@@ -44,11 +45,8 @@ impl Reduction {
             input: &DataType,
             slots: usize,
         ) -> Box<dyn Accumulator> {
-            Box::new(Slots {
-                reduction: how,
-                input: input.clone(),
-                slots: vec![F::default(); slots],
-            })
+            let slots = Vec::<F>::with_capacity(slots);
+            Box::new(Slots { reduction: how, input: input.clone(), slots })
         }
         let extreme = matches!(self, Self::Min | Self::Max);
         let new = match (self, input) {
@@ -88,7 +86,7 @@ pub(super) trait Fold: Clone + Default + Send + 'static {
 
 /// A fold that is fed from a column and gives one.
 pub(super) trait ColumnFold: Fold {
-    /// Adds each value to the slot that `places` names for it. NULLs have a slot of no window.
+    /// Adds each value to the slot that `places` names for it. NULLs go [`NOWHERE`].
     fn feed(slots: &mut [Self], places: &[u32], values: &dyn Array, how: Reduction) -> Result<()>;
 
     fn finish(windows: &[Self], input: &DataType, how: Reduction) -> Result<ArrayRef>;
@@ -96,16 +94,23 @@ pub(super) trait ColumnFold: Fold {
 
 /// The slots of one aggregate, whatever its fold.
 pub(super) trait Accumulator: Any + Send {
+    /// Adds empty folds until there are `places`.
+    fn grow(&mut self, places: usize);
+
     fn feed(&mut self, places: &[u32], values: &dyn Array) -> Result<()>;
 
-    /// Takes in the slots of the same aggregate from another scan.
-    fn absorb(&mut self, other: &dyn Accumulator);
+    /// Takes in the folds of the same aggregate from another scan, each at one of `places`.
+    fn absorb(&mut self, other: &dyn Accumulator, places: &[u32]);
 
-    /// One value for each left row of `windows`.
-    fn finish(self: Box<Self>, windows: Option<&Windows>) -> Result<ArrayRef>;
+    /// One value for each left row of the windows.
+    fn finish(self: Box<Self>, of: Option<(&Windows, &Places)>) -> Result<ArrayRef>;
 
     /// Like [`Self::finish`], with one more of `values` in each left row's window.
-    fn finish_with(self: Box<Self>, windows: &Windows, values: &dyn Array) -> Result<ArrayRef>;
+    fn finish_with(
+        self: Box<Self>,
+        of: (&Windows, &Places),
+        values: &dyn Array,
+    ) -> Result<ArrayRef>;
 
     /// Like [`Self::finish`], where the slots are those of `windows`.
     fn finish_known(self: Box<Self>, windows: &KnownWindows) -> Result<ArrayRef>;
@@ -118,33 +123,40 @@ struct Slots<F> {
 }
 
 impl<F: ColumnFold> Accumulator for Slots<F> {
+    fn grow(&mut self, places: usize) {
+        self.slots.resize(places, F::default());
+    }
+
     fn feed(&mut self, places: &[u32], values: &dyn Array) -> Result<()> {
         let Some(nulls) = values.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
             return F::feed(&mut self.slots, places, values, self.reduction);
         };
-        let (mut places, nowhere) = (places.to_vec(), self.slots.len() as u32 - 1);
-        (!nulls.inner()).set_indices().for_each(|row| places[row] = nowhere);
+        let mut places = places.to_vec();
+        (!nulls.inner()).set_indices().for_each(|row| places[row] = NOWHERE);
         F::feed(&mut self.slots, &places, values, self.reduction)
     }
 
-    fn absorb(&mut self, other: &dyn Accumulator) {
+    fn absorb(&mut self, other: &dyn Accumulator, places: &[u32]) {
         if let Some(other) = (other as &dyn Any).downcast_ref::<Self>() {
-            merge_all(&mut self.slots, &other.slots);
+            merge_all(&mut self.slots, &other.slots, places);
         }
     }
 
-    fn finish(self: Box<Self>, windows: Option<&Windows>) -> Result<ArrayRef> {
+    fn finish(self: Box<Self>, of: Option<(&Windows, &Places)>) -> Result<ArrayRef> {
         let Self { reduction, input, slots } = *self;
-        let folded = windows.map(|windows| windows.slide(slots)).unwrap_or_default();
-        F::finish(&folded, &input, reduction)
+        let folded = of.map(|(windows, places)| windows.slide(places.by_slot(slots)));
+        F::finish(&folded.unwrap_or_default(), &input, reduction)
     }
 
-    fn finish_with(mut self: Box<Self>, windows: &Windows, values: &dyn Array) -> Result<ArrayRef> {
-        self.slots = windows.slide(std::mem::take(&mut self.slots));
-        let rows = self.slots.len();
-        self.slots.push(F::default());
-        self.feed(&Vec::from_iter(0..rows as u32), values)?;
-        F::finish(&self.slots[..rows], &self.input, self.reduction)
+    fn finish_with(
+        mut self: Box<Self>,
+        (windows, places): (&Windows, &Places),
+        values: &dyn Array,
+    ) -> Result<ArrayRef> {
+        self.slots = windows.slide(places.by_slot(std::mem::take(&mut self.slots)));
+        self.slots.insert(NOWHERE as usize, F::default());
+        self.feed(&Vec::from_iter(1..self.slots.len() as u32), values)?;
+        F::finish(&self.slots[1..], &self.input, self.reduction)
     }
 
     fn finish_known(self: Box<Self>, windows: &KnownWindows) -> Result<ArrayRef> {
@@ -152,8 +164,9 @@ impl<F: ColumnFold> Accumulator for Slots<F> {
     }
 }
 
-pub(super) fn merge_all<F: Fold>(ours: &mut [F], theirs: &[F]) {
-    ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.merge(theirs));
+/// Merges each of `theirs` into the one of `ours` that `places` names for it.
+pub(super) fn merge_all<F: Fold>(ours: &mut [F], theirs: &[F], places: &[u32]) {
+    places.iter().zip(theirs).for_each(|(&place, theirs)| ours[place as usize].merge(theirs));
 }
 
 /// Marks the windows for which `has_value` fails.

@@ -41,9 +41,9 @@ impl KnownWindows {
         Self { probes: probes.clone(), bounds, cutoffs }
     }
 
-    /// How many slots there are. The last is of no window.
+    /// How many slots there are. The first is no node of the tree.
     fn slots(&self) -> usize {
-        self.cutoffs.len() + 1
+        self.cutoffs.len().max(1)
     }
 
     /// Adds the nodes whose probes have `row` to `nodes`.
@@ -163,8 +163,9 @@ impl KnownScan {
     pub fn new(windows: &Arc<KnownWindows>, wanted: &Wanted) -> Result<Self> {
         let mut accumulators = Vec::new();
         for (reduction, column, input) in &wanted.reductions {
-            accumulators
-                .push((*column, reduction.accumulator("a column", input, windows.slots())?));
+            let mut slots = reduction.accumulator("a column", input, windows.slots())?;
+            slots.grow(windows.slots());
+            accumulators.push((*column, slots));
         }
         let ends = vec![Ends::default(); if wanted.ends { windows.slots() } else { 0 }];
         Ok(Self { windows: windows.clone(), accumulators, ends, rows: wanted.rows.then(Vec::new) })
@@ -210,10 +211,11 @@ impl KnownScan {
 
     /// This scan, with what another over the same windows has seen.
     pub fn absorb(mut self, other: Self) -> Self {
+        let places = Vec::from_iter(0..self.windows.slots() as u32);
         for ((_, ours), (_, theirs)) in self.accumulators.iter_mut().zip(&other.accumulators) {
-            ours.absorb(theirs.as_ref());
+            ours.absorb(theirs.as_ref(), &places);
         }
-        merge_all(&mut self.ends, &other.ends);
+        merge_all(&mut self.ends, &other.ends, &places);
         self.rows.iter_mut().zip(other.rows).for_each(|(ours, theirs)| ours.extend(theirs));
         self
     }

@@ -16,6 +16,7 @@
 mod extreme;
 mod fold;
 pub(crate) mod known;
+mod places;
 mod quantile;
 mod scan;
 mod sum;
@@ -111,22 +112,26 @@ impl Windows {
             bounds.clear();
             bounds.extend(probes.times[group.clone()].iter().map(|&it| window(it.into())));
             let mut opened = 0;
+            let mut cut = |time: i128| {
+                if cuts[first_cut..].last() != Some(&time) {
+                    cuts.push(time);
+                }
+                cuts.len() as u32 - 1
+            };
             for (at, window) in bounds.iter().enumerate() {
                 while let Some(next) = bounds.get(opened).filter(|next| next.start <= window.end) {
-                    let slot = cuts.len() as u32;
+                    let slot = cut(next.start);
                     spans.push((slot..slot, probes.left_row(group.start + opened) as u32));
-                    cuts.push(next.start);
                     opened += 1;
                 }
-                spans[first_span + at].0.end = cuts.len() as u32;
-                cuts.push(window.end);
+                spans[first_span + at].0.end = cut(window.end);
             }
             groups.push(first_cut..cuts.len());
         }
         Self { keys: probes.keys.clone(), groups, cuts, spans, left_rows: probes.left_rows }
     }
 
-    /// How many slots there are. The last takes the rows that are before all windows of their key.
+    /// How many slots there are. The last is of no key.
     fn slots(&self) -> usize {
         self.cuts.len() + 1
     }
@@ -139,28 +144,6 @@ impl Windows {
             done = span.end;
         }
         covered
-    }
-
-    /// The slot of each right row. `passed` remembers how many cuts each key's last row was past.
-    fn place<T: Tick>(&self, ids: &[u32], times: &[T], passed: &mut [usize]) -> Vec<u32> {
-        const NEAR: usize = 3;
-        let nowhere = self.cuts.len() as u32;
-        let slot = |(&id, &time): (&u32, &T)| {
-            let Some(group) = self.groups.get(id as usize) else { return nowhere };
-            let (cuts, time): (_, i128) = (&self.cuts[group.clone()], time.into());
-            let last = passed[id as usize];
-            // Rows in time order pass a few cuts at most, which are counted without a branch.
-            let near = cuts[last..].first_chunk::<NEAR>().filter(|near| near[NEAR - 1] > time);
-            let now = match near {
-                Some(near) if last == 0 || cuts[last - 1] <= time => {
-                    last + usize::from(near[0] <= time) + usize::from(near[1] <= time)
-                }
-                _ => cuts.partition_point(|&cut| cut <= time),
-            };
-            passed[id as usize] = now;
-            if now == 0 { nowhere } else { (group.start + now - 1) as u32 }
-        };
-        ids.iter().zip(times).map(slot).collect()
     }
 
     /// The fold of each left row's window.

@@ -1,5 +1,6 @@
 //! Streams right rows into the slots of a chunk's windows.
 
+use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use arrow::datatypes::DataType;
 
 use super::Windows;
 use super::fold::{Accumulator, Fold, Reduction, merge_all};
+use super::places::Places;
 use crate::asof::{Events, RowRange};
 use crate::keys::mask;
 use crate::time::{Axis, Side, Tick};
@@ -57,6 +59,19 @@ impl Default for Ends {
     }
 }
 
+impl Ends {
+    /// Rows in time order take the same two branches nearly every time.
+    #[inline]
+    fn add(&mut self, time: i128, position: u64) {
+        let [first, last] = &mut self.0;
+        if time > first.0 && time > last.0 {
+            *last = (time, position);
+        } else {
+            self.merge(&Self([(time, position); 2]));
+        }
+    }
+}
+
 impl Fold for Ends {
     #[inline]
     fn merge(&mut self, Self([first, last]): &Self) {
@@ -68,9 +83,10 @@ impl Fold for Ends {
 pub struct Scan {
     windows: Arc<Windows>,
     axis: Axis,
-    passed: Vec<usize>,
+    places: Places,
     accumulators: Vec<(usize, Box<dyn Accumulator>)>,
-    ends: Vec<Ends>,
+    /// For each place, if they are wanted.
+    ends: Option<Vec<Ends>>,
     /// For each slot, whether its rows are kept; empty if none are.
     keeps: Vec<bool>,
     rows: Vec<(u32, i128, u64)>,
@@ -79,15 +95,16 @@ pub struct Scan {
 impl Scan {
     /// A scan that has seen no row of the right side of `axis`.
     pub fn new(windows: &Arc<Windows>, axis: &Axis, wanted: &Wanted) -> Result<Self> {
+        let places = windows.slots() + 1;
         let accumulator = |(reduction, column, input): &(Reduction, usize, DataType)| {
-            Ok((*column, reduction.accumulator("a column", input, windows.slots())?))
+            Ok((*column, reduction.accumulator("a column", input, places)?))
         };
         Ok(Self {
             windows: windows.clone(),
             axis: axis.clone(),
-            passed: vec![0; windows.groups.len()],
+            places: Places::new(windows),
             accumulators: wanted.reductions.iter().map(accumulator).collect::<Result<_>>()?,
-            ends: vec![Ends::default(); if wanted.ends { windows.slots() } else { 0 }],
+            ends: wanted.ends.then(|| Vec::with_capacity(places)),
             keeps: if wanted.rows { windows.coverage() } else { Vec::new() },
             rows: Vec::new(),
         })
@@ -112,59 +129,79 @@ impl Scan {
         let ticks = self.axis.read::<T>(Side::Right, &right.times)?;
         let mut ids = RowRange::key_ids(ranges, right, &self.windows.keys)?;
         mask(&mut ids, ticks.nulls.as_ref());
-        let places = self.windows.place(&ids, &ticks.values, &mut self.passed);
-        if self.ends.is_empty() && self.keeps.is_empty() {
-            return Ok(places);
-        }
-        let positions = ranges.iter().flat_map(|range| range.rows.clone());
-        for ((&place, &time), position) in places.iter().zip(&ticks.values).zip(positions) {
-            if let Some(ends) = self.ends.get_mut(place as usize) {
-                ends.merge(&Ends([(time.into(), position); 2]));
+        let places = self.places.of_rows(&self.windows, &ids, &ticks.values);
+        self.grow();
+        let mut start = 0;
+        for RowRange { rows, .. } in ranges {
+            let own = start..start + (rows.end - rows.start) as usize;
+            start = own.end;
+            let rows = places[own.clone()].iter().zip(&ticks.values[own]).zip(rows.start..);
+            if let Some(ends) = &mut self.ends {
+                rows.clone()
+                    .for_each(|((&at, &time), row)| ends[at as usize].add(time.into(), row));
             }
-            if self.keeps.get(place as usize) == Some(&true) {
-                self.rows.push((place, time.into(), position));
+            if !self.keeps.is_empty() {
+                let slots = &self.places.slots;
+                let rows = rows.map(|((&at, &time), row)| (slots[at as usize], time.into(), row));
+                self.rows.extend(rows.filter(|(slot, ..)| self.keeps[*slot as usize]));
             }
         }
         Ok(places)
     }
 
+    /// Makes room for the places that have been given out.
+    fn grow(&mut self) {
+        let places = self.places.slots.len();
+        self.accumulators.iter_mut().for_each(|(_, slots)| slots.grow(places));
+        self.ends.iter_mut().for_each(|ends| ends.resize(places, Ends::default()));
+    }
+
     /// This scan, with what another over the same windows has seen.
     pub fn absorb(mut self, mut other: Self) -> Self {
-        for ((_, ours), (_, theirs)) in self.accumulators.iter_mut().zip(&other.accumulators) {
-            ours.absorb(theirs.as_ref());
+        let places: Vec<_> = other.places.slots.iter().map(|&it| self.places.of_slot(it)).collect();
+        self.grow();
+        for ((_, ours), (_, theirs)) in self.accumulators.iter_mut().zip(other.accumulators) {
+            ours.absorb(theirs.as_ref(), &places);
         }
-        merge_all(&mut self.ends, &other.ends);
+        if let Some((ours, theirs)) = self.ends.as_mut().zip(other.ends) {
+            merge_all(ours, &theirs, &places);
+        }
         self.rows.append(&mut other.rows);
         self
     }
 
     /// What was wanted, for each left row.
-    pub fn finish(self) -> Result<Findings> {
-        let windows = &*self.windows;
-        let reduced = self.accumulators.into_iter().map(|(_, slots)| slots.finish(Some(windows)));
-        let mut found =
-            Findings { reduced: reduced.collect::<Result<_>>()?, ..Findings::default() };
-        if !self.ends.is_empty() {
+    pub fn finish(mut self) -> Result<Findings> {
+        let mut found = self.picked();
+        for (_, slots) in self.accumulators {
+            found.reduced.push(slots.finish(Some((&self.windows, &self.places)))?);
+        }
+        Ok(found)
+    }
+
+    /// The rows that were wanted, without the reductions.
+    fn picked(&mut self) -> Findings {
+        let mut found = Findings::default();
+        if let Some(ends) = self.ends.take() {
             let positions = |Ends([(_, first), (_, last)])| match first {
                 NO_ROW => (NO_ROW, NO_ROW),
                 _ => (first, last),
             };
-            (found.first, found.last) = windows.slide(self.ends).into_iter().map(positions).unzip();
+            let ends = self.windows.slide(self.places.by_slot(ends));
+            (found.first, found.last) = ends.into_iter().map(positions).unzip();
         }
         if !self.keeps.is_empty() {
-            found.covered = Covered::new(windows, self.rows);
+            found.covered = Covered::new(&self.windows, std::mem::take(&mut self.rows));
         }
-        Ok(found)
+        found
     }
 
     /// Like [`Self::finish`], where the last row before each window belongs to it. For each left row,
     /// `prevailing` is that row's position or [`NO_ROW`], and `columns` have its values or NULL.
     pub fn finish_with(mut self, prevailing: &[u64], columns: &[ArrayRef]) -> Result<Findings> {
-        let (windows, accumulators) =
-            (self.windows.clone(), std::mem::take(&mut self.accumulators));
-        let mut found = self.finish()?;
-        for (column, slots) in accumulators {
-            found.reduced.push(slots.finish_with(&windows, &columns[column])?);
+        let mut found = self.picked();
+        for (column, slots) in self.accumulators {
+            found.reduced.push(slots.finish_with((&self.windows, &self.places), &columns[column])?);
         }
         for ((first, last), &row) in found.first.iter_mut().zip(&mut found.last).zip(prevailing) {
             if row != NO_ROW {
@@ -172,7 +209,7 @@ impl Scan {
             }
         }
         if !found.covered.windows.is_empty() {
-            found.covered = found.covered.with(&windows, prevailing);
+            found.covered = found.covered.with(&self.windows, prevailing);
         }
         Ok(found)
     }
@@ -199,8 +236,7 @@ impl Covered {
         Self { positions, windows: self.windows, ..Self::default() }
     }
 
-    fn new(all: &Windows, mut rows: Vec<(u32, i128, u64)>) -> Self {
-        rows.sort_unstable();
+    fn new(all: &Windows, rows: Vec<(u32, i128, u64)>) -> Self {
         let mut starts = vec![0; all.slots() + 1];
         rows.iter().for_each(|(slot, ..)| starts[*slot as usize + 1] += 1);
         (1..starts.len()).for_each(|slot| starts[slot] += starts[slot - 1]);
@@ -209,7 +245,24 @@ impl Covered {
             windows[*row as usize] = starts[span.start as usize]..starts[span.end as usize];
         }
         let keys = all.groups.iter().map(|slots| starts[slots.start]..starts[slots.end]).collect();
-        let (times, positions) = rows.into_iter().map(|(_, time, at)| (time, at)).unzip();
+
+        let (mut times, mut positions) = (vec![0; rows.len()], vec![0; rows.len()]);
+        for (slot, time, position) in rows {
+            let at = &mut starts[slot as usize];
+            (times[*at], positions[*at]) = (time, position);
+            *at += 1;
+        }
+        let (mut start, mut sorted) = (0, Vec::new());
+        for end in starts {
+            let (times, positions) = (&mut times[start..end], &mut positions[start..end]);
+            if !zip(&*times, &*positions).is_sorted() {
+                sorted.extend(zip(&*times, &*positions).map(|(&time, &at)| (time, at)));
+                sorted.sort_unstable();
+                zip(zip(times, positions), sorted.drain(..))
+                    .for_each(|(to, it)| (*to.0, *to.1) = it);
+            }
+            start = end;
+        }
         Self { times, positions, windows, keys }
     }
 }
