@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import statistics
 import sys
 import traceback
@@ -200,6 +201,8 @@ def measure(
         with isolated(benchmark.name, name, failures), time_limit(PREPARATION * effort.timeout):
             turns[name] = prepare(context)
 
+    # Otherwise the data that was just generated is written back during the runs.
+    os.sync()
     costs: dict[str, list[Cost]] = {}
     for _ in range(effort.runs):
         for name, run in turns.items():
