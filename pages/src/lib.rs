@@ -58,6 +58,13 @@ pub fn mini_blocks(page: &PageInfo) -> Option<&MiniBlockLayout> {
     }
 }
 
+/// Whether every row of a page has the same value, which is not NULL.
+pub fn is_constant(page: &PageInfo) -> bool {
+    let PageEncoding::Structural(page) = &page.encoding else { return false };
+    matches!(&page.layout, Some(Layout::ConstantLayout(layout))
+        if layout.layers == [RepDefLayer::RepdefAllValidItem as i32])
+}
+
 /// The length that bytes compressed by `general` say they decompress to, if they say.
 pub fn decompressed_length(general: &General, bytes: &[u8]) -> Option<u64> {
     // Early writers stored a bare zstd frame, which starts with this in place of a length.

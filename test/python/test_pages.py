@@ -45,6 +45,11 @@ def columns(random):
         made[f"run_{kind}"] = (runs * 37 % 101 - 50).astype(kind)
     made["short_names"] = draw([f"key_{n:05}" for n in range(20_000)] + [""])
     made["long_names"] = draw([str(uuid.UUID(bytes=random.bytes(16))) for _ in range(20_000)])
+    # In format 2.2, a page of one value is stored as that value, with or without NULLs.
+    made["one_name"] = pa.array(["recording"] * ROWS)
+    made["one_name_or_null"] = draw(["recording", None])
+    made["no_name"] = pa.nulls(ROWS, pa.string())
+    made["late_names"] = pa.array([f"run {max(row, 20_999) % 7}" for row in range(ROWS)])
     made["tiny_names"] = draw([f"{n:x}" for n in range(60_000)])
     return made
 
@@ -111,7 +116,7 @@ def test_any_rows_of_every_encoding(member):
 
 
 @pytest.mark.parametrize(
-    "key", [f"{it}_names" for it in ["few", "clean", "run", "short", "long", "tiny"]]
+    "key", [f"{it}_names" for it in ["few", "clean", "run", "short", "long", "tiny", "late"]]
 )
 def test_text_keys_are_told_apart_while_compressed(member, key):
     group, table = member

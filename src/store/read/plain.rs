@@ -8,12 +8,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{ArrayRef, AsArray, StructArray, UInt32Array, make_array};
+use arrow::array::{
+    ArrayRef, AsArray, DictionaryArray, Int32Array, StructArray, UInt32Array, make_array,
+};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use futures::future::{BoxFuture, try_join_all};
 use lance_core::datatypes::{Field as LanceField, Schema};
-use lance_group_pages::{Index, Page, mini_blocks};
+use lance_group_pages::{Index, Page, is_constant, mini_blocks};
 use tokio::sync::OnceCell;
 
 use super::column::is_numeric;
@@ -27,6 +29,8 @@ use crate::store::storage::panic_text;
 pub(super) struct PlainState {
     index: OnceCell<Option<Index>>,
     is_left_to_lance: AtomicBool,
+    /// The one value of a constant page of text.
+    constant: OnceCell<ArrayRef>,
 }
 
 impl DataFile {
@@ -50,7 +54,8 @@ impl DataFile {
         let is_simple = column.is_plain_text() || column.is_numeric();
         let pages = if is_simple { self.pages_with(column.stored().id, ranges) } else { vec![] };
         // Each page of a column has an encoding of its own.
-        if pages.iter().all(|page| mini_blocks(page.info).is_none()) {
+        let is_repeated = |page: &PageRows| column.is_plain_text() && is_constant(page.info);
+        if pages.iter().all(|page| mini_blocks(page.info).is_none() && !is_repeated(page)) {
             return column.decode(self.decode(&column.stored, ranges).await?);
         }
         let mut reads = Vec::new();
@@ -137,7 +142,11 @@ impl DataFile {
         {
             return if is_spelled_out { expanded(&values, data_type) } else { Ok(values) };
         }
-        match self.decode_coded(column, page).await {
+        let coded = match column.is_plain_text() && is_constant(page.info) {
+            true => Some(self.repeated(column, page).await?),
+            false => self.decode_coded(column, page).await,
+        };
+        match coded {
             Some(coded) if is_compact => Ok(coded),
             Some(coded) => expanded(&coded, data_type),
             None => column.decode(self.decode(&column.stored, &page.rows).await?),
@@ -183,6 +192,18 @@ impl DataFile {
             );
         }
         None
+    }
+
+    /// The rows of a constant page, as a dictionary of its first value. Lance would copy that value
+    /// for each row.
+    async fn repeated(&self, column: &Column, page: &PageRows<'_>) -> Result<ArrayRef> {
+        let first = page.first..page.first + 1;
+        let load = || async {
+            column.decode(self.decode(&column.stored, std::slice::from_ref(&first)).await?)
+        };
+        let value = page.state.plain.constant.get_or_try_init(load).await?.clone();
+        let indices = Int32Array::from(vec![0; count(&page.rows) as usize]);
+        Ok(Arc::new(DictionaryArray::try_new(indices, value)?))
     }
 
     /// Decodes the rows of a page that has a dictionary, keeping that: Lance expands one slowly.
