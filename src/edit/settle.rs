@@ -72,8 +72,12 @@ impl History<'_> {
     async fn walk_back(&self, accepted: Option<Arc<Dataset>>) -> Result<Option<Settled>> {
         // The versions that may be missing, because we know what they did.
         let (mut known, mut fallback) = (0..0, None);
+        // The versions that can be ours, going by the last mark.
+        let mut ours = 0..u64::MAX;
         for version in (self.anchor + 1..=self.latest.version_id()).rev() {
-            let Some(dataset) = self.open(version).await? else {
+            // A slow writer of ours can publish into a gap that a cleanup left. Nothing builds on that.
+            let is_ancestor = |it: &Arc<Dataset>| ours.contains(&version) || !self.is_ours(it);
+            let Some(dataset) = self.open(version).await?.filter(is_ancestor) else {
                 if known.contains(&version) {
                     continue;
                 }
@@ -82,7 +86,8 @@ impl History<'_> {
             let Some(mark) = self.mark(&dataset).filter(|mark| !self.counts(mark)) else {
                 return Ok(Some(self.whole(dataset)));
             };
-            known = mark.after + 1..mark.version + 1;
+            ours = mark.after + 1..mark.version + 1;
+            known = ours.clone();
             if mark.version == version {
                 if fallback.is_none() {
                     fallback = self.separate(&dataset, &mark).boxed().await?;
@@ -112,11 +117,16 @@ impl History<'_> {
             || self.write.map_or(mark.write <= self.anchor, |write| mark.write == write)
     }
 
+    /// Whether we wrote this very version.
+    fn is_ours(&self, dataset: &Dataset) -> bool {
+        self.author.mark_of(dataset).is_some_and(|mark| mark.version == dataset.version_id())
+    }
+
     /// Whether another tool overwrote or restored the dataset in the versions `first` to `last`.
     /// The rows are then its own choice.
     async fn was_replaced(&self, first: u64, last: u64) -> Result<bool> {
         for version in (first..=last).rev() {
-            if let Some(dataset) = self.open(version).await?
+            if let Some(dataset) = self.open(version).await?.filter(|it| !self.is_ours(it))
                 && let Some(Transaction { operation, .. }) = transaction(&dataset).await?
                 && matches!(operation, Operation::Overwrite { .. } | Operation::Restore { .. })
             {

@@ -6,6 +6,7 @@ compared with a replay of those messages, and the messages with what the callers
 
 import json
 import random
+import re
 import time
 from collections import Counter
 from datetime import timedelta
@@ -80,7 +81,8 @@ def act_as_owner(chance, path, number, acknowledged):
                 age = timedelta(seconds=3)
                 dataset.cleanup_old_versions(age, error_if_tagged_old_versions=False)
     except (OSError, RuntimeError) as error:
-        assert "conflict" in str(error).lower() or "incompatible" in str(error).lower()
+        # A cleanup stops if a tag that it has listed is taken back before it reads it.
+        assert re.search("conflict|incompatible|not found: .*/_refs/tags/", str(error).lower())
 
 
 def rows(group, member):

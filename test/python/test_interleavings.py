@@ -124,7 +124,7 @@ def every_order(actors, start):
     # For each step of the last run, who took it and who is still to take it.
     trail = []
     while True:
-        start()
+        start(actors)
         asleep, depth = set(), 0
         while awake := [at for at in ready(actors) if at not in asleep]:
             if depth == len(trail):
@@ -146,7 +146,7 @@ def every_order(actors, start):
 def some_orders(actors, start, count):
     chance = random.Random(1)
     for _ in range(count):
-        start()
+        start(actors)
         while waiting := ready(actors):
             actor = actors[chance.choice(waiting)]
             for _ in range(chance.randint(1, 6)):
@@ -220,22 +220,40 @@ def workers(extension_path, environment):
         worker.kill()
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_no_order_loses_doubles_or_revives_a_row(tmp_path, workers, scenario):
+@pytest.fixture
+def start(tmp_path, workers):
+    """Starts some actors on a new copy of a small group, in the folder `g`."""
     template, folder = tmp_path / "template", tmp_path / "g"
     with lance_group.create_group(template).edit() as edit:
         edit.write_member("a", {"x": [0]}).write_member("b", {"x": [0]})
-    actors = SCENARIOS[scenario]()
 
-    def start():
+    def start(actors):
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(template, folder)
         for actor, worker in zip(actors, workers, strict=False):
             actor.start(folder, worker)
 
-    runs = 0
+    return start
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_no_order_loses_doubles_or_revives_a_row(tmp_path, start, scenario):
+    actors, runs = SCENARIOS[scenario](), 0
     for _ in every_order(actors, start) if SOAK else some_orders(actors, start, 6):
-        judge(folder, actors)
+        judge(tmp_path / "g", actors)
         runs += 1
     print(f"{scenario}: {runs} orders")
     assert runs > 1
+
+
+def test_a_version_in_the_gap_of_a_cleanup_is_not_taken_for_the_owners(tmp_path, start):
+    """The re-pin undoes the append with a restore, whose number the owner has used and freed."""
+    actors = writer, repinner, owner = SCENARIOS["housekeeping"]()
+    start(actors)
+    while not writer.next.writes:
+        writer.advance()
+    writer.advance()
+    while not repinner.next.writes:
+        repinner.advance()
+    finish([owner, repinner, writer])
+    judge(tmp_path / "g", actors)
