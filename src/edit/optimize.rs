@@ -111,7 +111,13 @@ impl Optimization {
                 member.name
             );
         }
-        draft.working(&member, false).await?.compact(update(removed, Vec::new(), new)).await?;
+        let (working, change) =
+            (draft.working(&member, false).await?, update(removed, vec![], new));
+        // Order settles ties, so a sort that failed or was rolled back must stay out like any write.
+        match self.order_by.is_empty() {
+            true => working.compact(change).await?,
+            false => working.write(change).await?,
+        }
         draft.pin_written(member).boxed().await
     }
 

@@ -34,7 +34,7 @@ impl Working {
         self.pending.tip().cloned().ok_or_else(missing)
     }
 
-    /// Adds a version that changes the rows.
+    /// Adds a version that changes the rows, or their order.
     pub async fn write(&mut self, operation: Operation) -> Result<()> {
         let mut mark = self.next_mark();
         if let (Operation::Append { fragments }, Some(tip)) = (&operation, self.pending.tip()) {

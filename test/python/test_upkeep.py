@@ -85,6 +85,12 @@ def test_random_changes_agree_with_a_list_and_spare_tagged_versions(folder, seed
     lance.dataset(folder / "a.lance").validate()
 
 
+def test_a_sort_that_was_rolled_back_does_not_return(group):
+    before = group.version
+    assert column(group.optimize(order_by=["episode"]).scan("imu")) == [1, 100]
+    assert column(group.restore(before).repin().scan("imu")) == [100, 1]
+
+
 def test_a_member_elsewhere_is_not_changed(group, tmp_path):
     write(tmp_path / "theirs.lance", episode=[1])
     group.add_member("theirs", tmp_path / "theirs.lance")
