@@ -1,16 +1,21 @@
 //! A private in-memory database. A connection to the user's database would keep that open, and its
 //! file locked, for good.
 
-use std::sync::Arc;
+use std::sync::{Mutex, PoisonError};
 
-use lance_group::Result;
+use lance_group::{Error, Result};
 use libduckdb_sys as ffi;
 
-use super::handle::{Owned, borrowed_text, c_string, owned_text};
+use super::handle::{Owned, c_string, owned_text};
 use crate::duckdb_error;
 
-/// An in-memory database. It closes once it and its connections are dropped.
-pub struct Database(Owned<ffi::_duckdb_database>);
+/// An in-memory database, which closes when it is dropped.
+pub struct Database {
+    /// For the API calls that take a raw connection, which the `duckdb` crate does not give out.
+    pub connection: Connection,
+    sql: Mutex<duckdb::Connection>,
+    _database: Owned<ffi::_duckdb_database>,
+}
 
 impl Database {
     /// Opens a new database with `settings`, such as `("threads", "4")`.
@@ -36,20 +41,24 @@ impl Database {
             {
                 return Err(duckdb_error(owned_text(error)));
             }
+            let connection = Connection::to(database.raw())?;
+            let sql = duckdb::Connection::open_from_raw(database.raw()).map_err(reported)?;
+            Ok(Self { connection, sql: Mutex::new(sql), _database: database })
         }
-        Ok(Self(database))
     }
 
-    /// A new connection, which keeps the database open.
-    pub fn connect(&self) -> Result<Connection> {
-        // SAFETY: the database is open.
-        unsafe { Connection::to(self.0.raw()) }
+    /// Runs `sql` to its end, and discards its rows.
+    pub fn execute(&self, sql: &str) -> Result<()> {
+        self.sql.lock().unwrap_or_else(PoisonError::into_inner).execute_batch(sql).map_err(reported)
     }
 }
 
-/// A connection. Clones share it.
-#[derive(Clone)]
-pub struct Connection(Arc<Owned<ffi::_duckdb_connection>>);
+fn reported(error: duckdb::Error) -> Error {
+    duckdb_error(error.to_string())
+}
+
+/// A raw connection.
+pub struct Connection(Owned<ffi::_duckdb_connection>);
 
 impl Connection {
     /// # Safety
@@ -59,23 +68,10 @@ impl Connection {
         if unsafe { ffi::duckdb_connect(database, connection.out()) } != ffi::DuckDBSuccess {
             return Err(duckdb_error("DuckDB refused a new connection".to_string()));
         }
-        Ok(Self(Arc::new(connection)))
+        Ok(Self(connection))
     }
 
     pub(super) fn raw(&self) -> ffi::duckdb_connection {
         self.0.raw()
-    }
-
-    /// Runs one statement to its end, and discards its rows.
-    pub fn execute(&self, sql: &str) -> Result<()> {
-        // SAFETY: the connection is open, an all-zero result is an empty one, and the result owns
-        // its message.
-        unsafe {
-            let mut result = std::mem::zeroed();
-            ffi::duckdb_query(self.raw(), c_string(sql).as_ptr(), &raw mut result);
-            let message = borrowed_text(ffi::duckdb_result_error(&raw mut result));
-            ffi::duckdb_destroy_result(&raw mut result);
-            if message.is_empty() { Ok(()) } else { Err(duckdb_error(message)) }
-        }
     }
 }

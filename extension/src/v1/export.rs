@@ -8,6 +8,7 @@ use lance_group_functions::ROWS;
 use libduckdb_sys as ffi;
 
 use super::handle::{LogicalType, Owned, c_string, check, owned_text};
+use super::value::Given;
 use super::workbench;
 use crate::arrow_c::{halves, imported};
 use crate::exported::{self, Export, Shape, lacking_type};
@@ -27,7 +28,7 @@ impl Exporter {
         let mut options = Owned::empty(ffi::duckdb_destroy_arrow_options);
         unsafe {
             check_storable(None, column)?;
-            ffi::duckdb_connection_get_arrow_options(workbench()?.raw(), options.out());
+            ffi::duckdb_connection_get_arrow_options(workbench()?.connection.raw(), options.out());
             let (mut name, out) = (name.as_ptr(), (&raw mut schema).cast());
             let (types, names) = (&raw mut column, &raw mut name);
             check(ffi::duckdb_to_arrow_schema(options.raw(), types, names, 1, out))?;
@@ -56,13 +57,9 @@ impl Exporter {
 }
 
 /// The rows in `value`, if it is a list of structs.
-///
-/// # Safety
-/// `value` is null or a live value.
-pub unsafe fn rows(value: ffi::duckdb_value) -> Result<Option<(SchemaRef, Vec<RecordBatch>)>> {
-    if value.is_null() {
-        return Ok(None);
-    }
+pub fn rows(value: &Given) -> Result<Option<(SchemaRef, Vec<RecordBatch>)>> {
+    let value = value.raw();
+    // SAFETY: the value is live, and the chunk is made for its type.
     unsafe {
         // The type belongs to the value.
         let mut list = ffi::duckdb_get_value_type(value);

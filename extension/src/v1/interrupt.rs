@@ -50,7 +50,7 @@ fn prepare_question() -> Result<()> {
     ) {
     }
 
-    let connection = workbench()?;
+    let database = workbench()?;
     let any = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY);
     let integer = simple_type(ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER);
     // SAFETY: DuckDB copies the function on registering it.
@@ -66,8 +66,8 @@ fn prepare_question() -> Result<()> {
         ffi::duckdb_scalar_function_set_special_handling(function);
         ffi::duckdb_scalar_function_set_bind(function, Some(keep_argument));
         ffi::duckdb_scalar_function_set_function(function, Some(never_run));
-        ffi::duckdb_register_scalar_function(connection.raw(), function);
+        ffi::duckdb_register_scalar_function(database.connection.raw(), function);
     }
     // It looks after each full chunk of 2,048 items.
-    connection.execute("SELECT keep(list_transform(range(2049), lambda x: x)) WHERE false")
+    database.execute("SELECT keep(list_transform(range(2049), lambda x: x)) WHERE false")
 }

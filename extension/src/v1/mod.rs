@@ -81,11 +81,11 @@ fn is_duckdb_1() -> bool {
     unsafe { handle::borrowed_text(ffi::duckdb_library_version()) }.starts_with("v1.")
 }
 
-/// The private connection that API calls get when they need one but run no query of the user's.
-fn workbench() -> Result<&'static Connection> {
-    static WORKBENCH: OnceLock<Connection> = OnceLock::new();
-    if let Some(connection) = WORKBENCH.get() {
-        return Ok(connection);
+/// The private database for the API calls that need a connection, but run no query of the user's.
+fn workbench() -> Result<&'static Database> {
+    static WORKBENCH: OnceLock<Database> = OnceLock::new();
+    if let Some(database) = WORKBENCH.get() {
+        return Ok(database);
     }
     let mut settings = vec![("threads", "1"), ("enable_external_access", "false")];
     // It never fetches or loads an extension by itself.
@@ -96,6 +96,6 @@ fn workbench() -> Result<&'static Connection> {
     if !is_duckdb_1() {
         settings.push(("async_threads", "0"));
     }
-    let connection = Database::open(&settings)?.connect()?;
-    Ok(WORKBENCH.get_or_init(|| connection))
+    let database = Database::open(&settings)?;
+    Ok(WORKBENCH.get_or_init(|| database))
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use duckdb::vtab::{BindInfo, InitInfo};
+use lance_group::options::Value;
 use lance_group::{Error, Result, ResultExt};
 use lance_group_functions::{Call, Function, ROWS};
 use libduckdb_sys as ffi;
@@ -108,13 +110,16 @@ unsafe fn call(
             } else {
                 ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr())
             };
-            let given = Owned::new(raw, ffi::duckdb_destroy_value);
+            let Some(given) = value::Given::new(raw) else {
+                arguments.push((name, Value::Null));
+                continue;
+            };
             if name == ROWS
-                && let Some(found) = export::rows(given.raw()).context(reading)?
+                && let Some(found) = export::rows(&given).context(reading)?
             {
                 rows = Some(found);
             } else {
-                arguments.push((name, value::of(&given).context(reading)?));
+                arguments.push((name, given.read().context(reading)?));
             }
         }
     }
@@ -125,7 +130,8 @@ unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
     // SAFETY: DuckDB passes a live bind, of a function that `register` made.
     unsafe {
         report(info, ffi::duckdb_bind_set_error, || {
-            let (function, all) = &*ffi::duckdb_bind_get_extra_info(info).cast::<Registered>();
+            let bind = BindInfo::from(info);
+            let (function, all) = &*bind.get_extra_info::<Registered>();
             let client = Client::of(info, ffi::duckdb_table_function_get_client_context);
             let call = call(info, function, &client)?;
             let bound =
@@ -139,9 +145,9 @@ unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
                 ffi::duckdb_bind_add_result_column(info, name.as_ptr(), logical_type.raw());
                 outputs.push(Arc::new(output));
             }
-            ffi::duckdb_bind_set_cardinality(info, bound.table.row_estimate(), false);
+            bind.set_cardinality(bound.table.row_estimate(), false);
             let (state, release) = give(Bound { client, bound, outputs });
-            ffi::duckdb_bind_set_bind_data(info, state, release);
+            bind.set_bind_data(state, release);
             Ok(())
         });
     }
@@ -151,11 +157,11 @@ unsafe extern "C" fn init(info: ffi::duckdb_init_info) {
     // SAFETY: DuckDB passes a live init, whose bind data `bind` made.
     unsafe {
         report(info, ffi::duckdb_init_set_error, || {
-            let Bound { client, bound, outputs: all } =
-                &*ffi::duckdb_init_get_bind_data(info).cast::<Bound>();
+            let init = InitInfo::from(info);
+            let Bound { client, bound, outputs: all } = &*init.get_bind_data::<Bound>();
             let (mut projection, mut outputs) = (Vec::new(), Vec::new());
-            for place in 0..ffi::duckdb_init_get_column_count(info) {
-                let index = ffi::duckdb_init_get_column_index(info, place) as usize;
+            for (place, index) in (0..).zip(init.get_column_indices()) {
+                let index = index as usize;
                 // An index past the columns is DuckDB's placeholder for "only count the rows".
                 if let Some(output) = all.get(index) {
                     output.column.check_shown()?;
@@ -172,10 +178,10 @@ unsafe extern "C" fn init(info: ffi::duckdb_init_info) {
             let started = bound.start(request, &|| client.is_interrupted())?;
 
             let threads = started.scan.max_readers().clamp(1, threads);
-            ffi::duckdb_init_set_max_threads(info, threads as u64);
+            init.set_max_threads(threads as u64);
             let chunk_rows = ffi::duckdb_vector_size() as usize;
             let (state, release) = give(Running { started, outputs, chunk_rows });
-            ffi::duckdb_init_set_init_data(info, state, release);
+            init.set_init_data(state, release);
             Ok(())
         });
     }

@@ -23,7 +23,7 @@ pub struct Converter {
 impl Converter {
     /// A converter for arrays of `field`.
     pub fn new(field: &FieldRef) -> Result<Self> {
-        let connection = workbench()?;
+        let connection = &workbench()?.connection;
         let fields = Fields::from([Arc::clone(field)]);
         let mut exported = FFI_ArrowSchema::try_from(Schema::new(fields.clone()))?;
         let mut schema = Owned::empty(ffi::duckdb_destroy_arrow_converted_schema);
