@@ -53,7 +53,8 @@ impl Pair {
                 Some(index) => index.needed_within(probes, frame),
                 None => self.rivals.everything(),
             };
-            let (windows, mut sides) = (Arc::new(Windows::new(probes, margin.frame())), Vec::new());
+            let windows = Arc::new(Windows::joined(probes, margin.frame()));
+            let mut sides = Vec::new();
             for (side, needed) in [(&self.rivals, rivals), (&self.temporal.right, right)] {
                 let reading = Reading::of_events(task);
                 sides.push(side.scan(task, needed, reading, &windows, &wanted).await?.covered);

@@ -96,6 +96,32 @@ impl Windows {
         Self::of(probes, |time| grid.bar(time))
     }
 
+    /// Like [`Self::new`], with windows that overlap made one. They belong to no left row, so they
+    /// serve only to find the rows that are [`Covered`].
+    pub fn joined(probes: &Probes, frame: Frame) -> Self {
+        match &probes.0 {
+            Width::Narrow(probes) => Self::joined_around(probes, frame),
+            Width::Wide(probes) => Self::joined_around(probes, frame),
+        }
+    }
+
+    fn joined_around<T: Tick>(probes: &Sorted<T>, frame: Frame) -> Self {
+        let (mut groups, mut cuts) = (Vec::new(), Vec::new());
+        for key in 0..probes.groups.len() as u32 {
+            let first = cuts.len();
+            for window in probes.times[probes.group(key)].iter().map(|&it| frame.around(it.into()))
+            {
+                match cuts[first..].last_mut() {
+                    Some(end) if *end >= window.start => *end = window.end,
+                    _ => cuts.extend([window.start, window.end]),
+                }
+            }
+            groups.push(first..cuts.len());
+        }
+        let spans: Vec<_> = (0..cuts.len() as u32 / 2).map(|at| (2 * at..2 * at + 1, at)).collect();
+        Self { keys: probes.keys.clone(), groups, cuts, left_rows: spans.len(), spans }
+    }
+
     fn of(probes: &Probes, window: impl Fn(i128) -> Range<i128>) -> Self {
         match &probes.0 {
             Width::Narrow(probes) => Self::around(probes, window),
