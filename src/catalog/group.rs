@@ -74,6 +74,8 @@ struct Snapshot {
     /// The names of the relationships, by their right member.
     incoming: OnceLock<HashMap<String, Vec<String>>>,
     datasets: Mutex<HashMap<String, Arc<OnceCell<Arc<Dataset>>>>>,
+    /// For a draft, the version that it started from, which opens the pins that both have.
+    origin: OnceLock<LanceGroup>,
 }
 
 impl LanceGroup {
@@ -109,8 +111,8 @@ impl LanceGroup {
         let name =
             manifest.header().map_or_else(|| table.place.default_name(), |row| row.name.clone());
         let uri = table.folder.to_string();
-        let (incoming, datasets) = (OnceLock::new(), Mutex::default());
-        let snapshot = Snapshot { table, name, uri, version, manifest, incoming, datasets };
+        let (incoming, datasets, origin) = Default::default();
+        let snapshot = Snapshot { table, name, uri, version, manifest, incoming, datasets, origin };
         let group = Self(Arc::new(snapshot));
         namespace::member::claim(group.storage(), group.location(), group.members());
         group
@@ -140,6 +142,28 @@ impl LanceGroup {
     /// The version of the group that this is.
     pub fn version(&self) -> u64 {
         self.0.version
+    }
+
+    /// When this version was committed, as the history shows it.
+    pub fn committed_at(&self) -> Result<Value> {
+        Ok(Value::Timestamp(i128::from(versions::committed_at(self.table())?) * 1000))
+    }
+
+    /// Fails unless this version was committed at the `time` that `option` gives. That tells it
+    /// from the version with the same number in a group that has taken another's place.
+    pub fn check_committed_at(&self, option: &str, time: &Value) -> Result<()> {
+        let expected = Value::Timestamp(versions::instant(option, time)?);
+        let found = self.committed_at()?;
+        if found == expected {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            format!("version {} of group '{}'", self.version(), self.uri()),
+            format!(
+                "was committed at {found} and not at {expected}, so it is not the one expected"
+            ),
+            "if the group was replaced on purpose, attach it again or correct the time",
+        ))
     }
 
     /// The context that the group was opened with.
@@ -234,7 +258,17 @@ impl LanceGroup {
         let open = || async {
             pin::open(self.storage(), self.location(), member).boxed().await.map(Arc::new)
         };
-        self.dataset_cell(&member.name).get_or_try_init(open).await.cloned()
+        let has_pin = |origin: &&Self| {
+            let is_same = |old: &Member| old.version.is_some() && old == member;
+            origin.manifest().member(&member.name).is_some_and(is_same)
+        };
+        let holder = self.0.origin.get().filter(has_pin).unwrap_or(self);
+        holder.dataset_cell(&member.name).get_or_try_init(open).await.cloned()
+    }
+
+    /// Spares opening the members twice that are the same in `origin`.
+    pub(crate) fn share_with(&self, origin: &Self) {
+        _ = self.0.origin.set(origin.clone());
     }
 
     /// Spares opening a member that is open already.

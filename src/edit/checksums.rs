@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::RowFile;
 use crate::catalog::listing::Columns;
-use crate::store::storage::{concurrently, found};
+use crate::store::storage::{concurrently, found, read_file};
 use crate::store::unlisted::Unlisted;
 use crate::store::write::{Staged, blob_files, blob_folder, has_blobs};
 use crate::{Edit, LanceGroup, Member, Result, ResultExt};
@@ -143,10 +143,8 @@ pub(super) async fn problems(
     file: &RowFile,
 ) -> Result<Option<Vec<String>>> {
     let (store, path) = (group.folder().0, record_path(group, uri, &file.name));
-    if !store.exists(&path).await? {
-        return Ok(None);
-    }
-    let Ok(record) = serde_json::from_slice::<Record>(&store.read_one_all(&path).await?) else {
+    let Some(json) = read_file(&store, &path).await? else { return Ok(None) };
+    let Ok(record) = serde_json::from_slice::<Record>(&json) else {
         let problem = format!("the checksum of file '{}' is corrupt", file.show(&file.path()));
         return Ok(Some(vec![problem]));
     };

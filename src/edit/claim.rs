@@ -46,11 +46,11 @@ impl Draft {
             (Holder::Nobody, _) | (Holder::FormerMember, WriteMode::Create) => Ok(()),
             (Holder::FormerMember, _) => Err(taken(
                 "it has the rows of a member that was dropped, so add it as a member to append to \
-                 them, or use mode => 'overwrite'"
+                 them, or use the mode 'overwrite'"
                     .into(),
             )),
             (Holder::Other, _) => Err(taken(
-                "add it as a member, use mode => 'overwrite', or choose another name".into(),
+                "add it as a member, use the mode 'overwrite', or choose another name".into(),
             )),
         }
     }

@@ -146,7 +146,7 @@ impl Run {
 
         if draft.written().next().is_some() {
             self.wait_for_rival(&draft).await?;
-            if !base.table().is_latest().await? {
+            if !draft.is_current().boxed().await? {
                 return Ok(None);
             }
             let is_held = |it: &Dataset| draft.written().any(|working| working.pending.holds(it));
@@ -194,7 +194,13 @@ impl Run {
 
     /// The latest version with the edit's steps performed. `None` if it is the latest no more.
     async fn draft(&mut self) -> Result<Option<Draft>> {
-        let base = self.latest().await?;
+        let is_stored_here = |it: &LanceGroup| {
+            *it.location() == self.place.folder && it.version() == it.table().version()
+        };
+        let base = match self.edit.opened.take().filter(is_stored_here) {
+            Some(opened) if opened.table().is_latest().await? => opened,
+            _ => self.latest().await?,
+        };
         self.first_version.get_or_insert(base.version());
         self.edit.check_existence(&base).boxed().await?;
         self.edit.check_version(&base)?;
@@ -258,7 +264,7 @@ impl Run {
             }
             if draft.written().next().is_none()
                 || (draft.rival().is_some() && !self.has_exclusive_turn())
-                || (draft.base.table().is_latest().await? && draft.publish().boxed().await?)
+                || (draft.is_current().boxed().await? && draft.publish().boxed().await?)
             {
                 break;
             }

@@ -85,23 +85,31 @@ impl Target {
 
     /// The latest version of the dataset that is there, if any. Fails unless it may be replaced.
     pub async fn claim(&self) -> Result<Option<Arc<Dataset>>> {
-        let latest = match &self.location {
-            Location::Local(path) if path.is_file() => return Err(self.taken("a file")),
-            location => self.storage.open(location, None, None).await?,
-        };
+        if self.location.is_file() {
+            return Err(self.taken("a file"));
+        }
+        let mut latest = self.storage.open(&self.location, None, None).await?;
+        if latest.is_none() && !self.is_free().await? {
+            // What the listing found may be the first version that another writer has just made.
+            let made = self.storage.open(&self.location, None, None).await?;
+            latest = Some(made.ok_or_else(|| self.taken("a folder"))?);
+        }
         match latest {
-            Some(latest) if self.owns(&latest).boxed().await? => Ok(Some(Arc::new(latest))),
-            Some(_) => Err(self.taken("a dataset")),
-            None => {
-                let (store, root) = self.storage.store(&self.location).await?;
-                let mut files = store.list(Some(root.clone()));
-                let mut is_free = true;
-                while is_free && let Some(file) = files.try_next().await? {
-                    is_free = is_leftover(&file.location, &root);
-                }
-                if is_free { Ok(None) } else { Err(self.taken("a folder")) }
+            Some(latest) if !self.owns(&latest).boxed().await? => Err(self.taken("a dataset")),
+            latest => Ok(latest.map(Arc::new)),
+        }
+    }
+
+    /// Whether the folder has nothing but what a first write leaves before its commit.
+    async fn is_free(&self) -> Result<bool> {
+        let (store, root) = self.storage.store(&self.location).await?;
+        let mut files = store.list(Some(root.clone()));
+        while let Some(file) = files.try_next().await? {
+            if !is_leftover(&file.location, &root) {
+                return Ok(false);
             }
         }
+        Ok(true)
     }
 
     /// The properties of a transaction that writes the copy.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use lance::Dataset;
 
 use super::mark::Author;
@@ -71,6 +72,7 @@ impl Draft {
     pub fn snapshot(&self) -> LanceGroup {
         let (table, version) = (self.base.table().clone(), self.base.version() + 1);
         let group = LanceGroup::assemble(table, version, self.manifest.clone());
+        group.share_with(&self.origin);
         self.pinned.iter().for_each(|(name, dataset)| group.remember(name, dataset.clone()));
         group
     }
@@ -86,6 +88,18 @@ impl Draft {
             Some(dataset) => Ok(dataset.clone()),
             None => self.origin.dataset(name).await,
         }
+    }
+
+    /// Opens the members that are related to `name`, which a change of it will be validated against.
+    /// That validation also reports any that cannot be opened.
+    pub fn open_related(&self, name: &str) -> BoxFuture<'static, ()> {
+        let sides = self.origin.relationships().map(|it| [&it.left, &it.right]);
+        let related = sides.filter(|sides| sides.iter().any(|side| *side == name)).flatten();
+        let opens = related.filter(|side| *side != name).map(|side| {
+            let (origin, side) = (self.origin.clone(), side.clone());
+            async move { Ok(origin.dataset(&side).await.ok()) }.boxed()
+        });
+        concurrently(opens.collect()).map(drop).boxed()
     }
 
     /// Fails unless a new entry can be called `name`.

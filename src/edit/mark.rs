@@ -96,10 +96,13 @@ impl Author {
             .filter(|it| it.group == self.group || it.place.as_ref() == Some(&self.place))
     }
 
+    /// Like [`Self::mark_of`], but not a mark that `dataset` only inherited.
+    pub fn own_mark(&self, dataset: &Dataset) -> Option<Mark> {
+        self.mark_of(dataset).filter(|mark| mark.version == dataset.version_id())
+    }
+
     /// The version that `dataset` is our copy of, or else its own.
     pub fn original(&self, dataset: &Dataset) -> u64 {
-        let version = dataset.version_id();
-        let own = self.mark_of(dataset).filter(|mark| mark.version == version);
-        own.and_then(|mark| mark.restores).unwrap_or(version)
+        self.own_mark(dataset).and_then(|mark| mark.restores).unwrap_or(dataset.version_id())
     }
 }

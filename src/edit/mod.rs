@@ -93,6 +93,8 @@ pub struct Edit {
     steps: Vec<Step>,
     /// The files that the steps have written.
     unlisted: Unlisted,
+    /// A version that the caller has open, and that may still be the latest.
+    opened: Option<LanceGroup>,
 }
 
 /// Whether the group has to be there already.
@@ -128,6 +130,7 @@ impl Edit {
             rebind: false,
             steps: Vec::new(),
             unlisted: Unlisted::default(),
+            opened: None,
         }
     }
 
@@ -140,6 +143,13 @@ impl Edit {
             _ => return Err(Error::not_found("option", name, "a commit", Self::NAMES)),
         }
         Ok(())
+    }
+
+    /// Spares reading the group again if `latest`, which was opened with the same context for this
+    /// very change, is still its latest version.
+    #[doc(hidden)]
+    pub fn after_opening(self, latest: Option<LanceGroup>) -> Self {
+        Self { opened: latest, ..self }
     }
 
     /// Says in the group's history why the change was made.

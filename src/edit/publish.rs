@@ -29,12 +29,16 @@ impl Draft {
         self.written().filter_map(age).min()
     }
 
-    /// Publishes the member versions. `false` if another writer has changed one of the datasets.
+    /// Whether nobody has committed to the group, or to a written dataset, since they were opened.
+    pub(super) async fn is_current(&self) -> Result<bool> {
+        let mut checks = vec![self.base.table().is_latest().boxed()];
+        checks.extend(self.written().map(|it| it.pending.is_current().boxed()));
+        Ok(!concurrently(checks).await?.contains(&false))
+    }
+
+    /// Publishes the member versions of a draft that [`Self::is_current`]. `false` if another writer
+    /// has changed one of the datasets all the same.
     pub(super) async fn publish(&mut self) -> Result<bool> {
-        let checks = self.written().map(|it| it.pending.is_current().boxed()).collect();
-        if concurrently(checks).await?.contains(&false) {
-            return Ok(false);
-        }
         self.unlisted.keep();
         let mut published = Vec::new();
         for Working { pending, .. } in self.written().collect::<Vec<_>>() {

@@ -163,6 +163,6 @@ fn convert(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
 }
 
 fn mismatch(problem: String) -> Error {
-    let remedy = "make the schemas match, or use mode => 'overwrite'";
+    let remedy = "make the schemas match, or use the mode 'overwrite'";
     Error::invalid("the rows to append", problem, remedy)
 }

@@ -119,7 +119,7 @@ impl History<'_> {
 
     /// Whether we wrote this very version.
     fn is_ours(&self, dataset: &Dataset) -> bool {
-        self.author.mark_of(dataset).is_some_and(|mark| mark.version == dataset.version_id())
+        self.author.own_mark(dataset).is_some()
     }
 
     /// Whether another tool overwrote or restored the dataset in the versions `first` to `last`.

@@ -63,7 +63,10 @@ impl Step {
             Self::Apply(spec) => draft.apply(spec).boxed().await,
             Self::Restore(at) => draft.restore(at).boxed().await,
             Self::MigrateFieldIds(member) => draft.migrate_field_ids(member).boxed().await,
-            Self::Write(write) => write.perform(draft).boxed().await,
+            Self::Write(write) => {
+                let related = draft.open_related(write.name());
+                futures::join!(write.perform(draft).boxed(), related).0
+            }
             Self::Delete(deletion) => deletion.perform(draft).boxed().await,
             Self::Optimize(optimization) => optimization.perform(draft).boxed().await,
             Self::CopyEntries(source) => draft.copy_entries(source),

@@ -112,6 +112,10 @@ impl MemberWrite {
         Self { widens_to: Some(rows.schema()), ..Self::new(name, rows, WriteMode::Append) }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Whether the rows were read, which they can be only once, and are in no files.
     pub fn has_lost_rows(&self) -> bool {
         self.staged.is_none() && self.rows.lock().unwrap_or_else(PoisonError::into_inner).is_none()
@@ -154,7 +158,7 @@ impl MemberWrite {
             Some(_) if self.mode == WriteMode::Create => {
                 return Err(Error::AlreadyExists {
                     object: format!("member '{name}' in group '{}'", draft.base.name()),
-                    remedy: "use mode => 'append' or 'overwrite', or another name".into(),
+                    remedy: "use the mode 'append' or 'overwrite', or another name".into(),
                 });
             }
             // An append to a member elsewhere is refused when its dataset is opened.

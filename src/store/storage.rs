@@ -4,6 +4,7 @@ use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lance::Dataset;
@@ -15,6 +16,7 @@ use lance_core::cache::{CacheBackend, QuickCacheBackend, QuickCacheShardPolicy};
 use lance_io::object_store::{ObjectStore, ObjectStoreRegistry};
 use lance_table::format::Fragment;
 use lance_table::io::commit::CommitHandler;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use crate::base::location::Location;
@@ -112,7 +114,8 @@ impl Storage {
     /// What a tag of the dataset at `location` points at, without opening the dataset.
     pub async fn tag(&self, location: &Location, name: &str) -> Result<Option<TagContents>> {
         let (store, root) = self.store(location).await?;
-        found(TagContents::from_path(&tag_path(&root, name), &store).boxed()).await
+        let Some(json) = read_file(&store, &tag_path(&root, name)).await? else { return Ok(None) };
+        Ok(serde_json::from_slice(&json).map(Some).map_err(lance::Error::from)?)
     }
 
     /// The settings for any write to `location`.
@@ -204,6 +207,19 @@ pub(crate) async fn versions(dataset: &Dataset) -> Result<Vec<u64>> {
     let mut versions: Vec<u64> = listed.iter().map(|listed| listed.version).collect();
     versions.sort_unstable();
     Ok(versions)
+}
+
+/// The content of the small file at `path`, if there is one. Lance would first ask for its size, and
+/// do so three times if it is missing.
+pub(crate) async fn read_file(store: &ObjectStore, path: &Path) -> Result<Option<Bytes>> {
+    if !store.has_direct_local_paths() {
+        let read = async { Ok::<_, lance::Error>(store.inner.get(path).await?.bytes().await?) };
+        return found(read.boxed()).await;
+    }
+    match std::fs::read(lance_io::local::to_local_path(path)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        read => Ok(Some(read?.into())),
+    }
 }
 
 /// Fails unless the data files just written to `data` have their full size. Lance's writer for

@@ -257,3 +257,19 @@ def test_a_version_in_the_gap_of_a_cleanup_is_not_taken_for_the_owners(tmp_path,
         repinner.advance()
     finish([owner, repinner, writer])
     judge(tmp_path / "g", actors)
+
+
+def test_two_first_copies_of_a_view_do_not_refuse_each_other(tmp_path, start):
+    """One writer makes the whole copy between any two of the other's first steps."""
+    template = tmp_path / "template"
+    lance_group.open_group(template).add_view("v", base="a")
+    # With this folder there, looking for a dataset and listing its files are two steps.
+    (template / "v.lance/_versions").mkdir(parents=True)
+    for steps in range(1, 5):
+        actors = first, second = [Writer("group.materialize('v')") for _ in range(2)]
+        start(actors)
+        while first.steps < steps:
+            first.advance()
+        finish([second, first])
+        assert [it.answer.get("error") for it in actors] == [None, None]
+        assert lance_group.open_group(tmp_path / "g").views()["freshness"].to_pylist() == ["fresh"]

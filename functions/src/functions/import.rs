@@ -43,7 +43,8 @@ fn bind(call: Call) -> Result<Table> {
 impl Import {
     async fn run(self) -> Result<Commit> {
         // The commit would refuse a taken name too, but only after a pass over the files.
-        let member = match (self.group_with_member().await?, self.write.mode) {
+        let group = self.group_with_member().await?;
+        let member = match (&group, self.write.mode) {
             (Some(group), WriteMode::Create) => {
                 return Err(Error::AlreadyExists {
                     object: format!("member '{}' in group '{}'", self.name, group.name()),
@@ -57,7 +58,7 @@ impl Import {
         let rows =
             lance_group_import::read(&self.files, self.options, member.as_ref(), &context).await?;
         let rebind = self.call.optional("rebind", Value::boolean)?.unwrap_or(false);
-        let edit = self.call.edit()?.create_if_missing().rebind(rebind);
+        let edit = self.call.edit()?.create_if_missing().rebind(rebind).after_opening(group);
         self.call.commit(edit.write_member_with(self.name, rows, self.write)).await
     }
 

@@ -15,13 +15,12 @@ use lance::Dataset;
 use lance_io::object_store::ObjectStore;
 use lance_table::format::Fragment;
 use lance_temporal::summary::Summary;
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use super::frames::Content;
 use crate::Result;
 use crate::store::read::{EventColumns, Remembered};
-use crate::store::storage::found;
+use crate::store::storage::read_file;
 
 const FOLDER: &str = "_summaries";
 /// Part of the identity, so a release with another format sees no summary and writes its own.
@@ -80,7 +79,7 @@ impl Folder {
 
     /// The names of the summary files that the one called `name` needs.
     pub async fn needed_by(&self, name: &str) -> Result<Vec<String>> {
-        let content = fetch(&self.store, &self.file(name)).await?.and_then(Content::decode);
+        let content = read_file(&self.store, &self.file(name)).await?.and_then(Content::decode);
         Ok(content.map(|content| content.references).unwrap_or_default())
     }
 }
@@ -146,7 +145,7 @@ async fn read_as(
         if let Some(bytes) = remembered.get().await.filter(|_| purpose == Purpose::Use) {
             return Some((name, Content::decode(Bytes::copy_from_slice(&bytes))?));
         }
-        let problem = match fetch(&folder.store, &path).await {
+        let problem = match read_file(&folder.store, &path).await {
             Ok(None) if is_own => return None,
             Ok(None) => "is missing".to_string(),
             Ok(Some(bytes)) => match Content::decode(bytes.clone()).filter(fits) {
@@ -167,18 +166,6 @@ async fn read_as(
     let earlier: Vec<_> = own.1.references.iter().map(|name| read(name.clone(), false)).collect();
     let earlier = join_all(earlier).await;
     std::iter::once(own).chain(earlier.into_iter().flatten()).collect()
-}
-
-/// The content of the file at `path`, if there is one.
-async fn fetch(store: &ObjectStore, path: &Path) -> Result<Option<Bytes>> {
-    if !store.has_direct_local_paths() {
-        let read = async { Ok::<_, lance::Error>(store.inner.get(path).await?.bytes().await?) };
-        return found(read.boxed()).await;
-    }
-    match std::fs::read(lance_io::local::to_local_path(path)) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        read => Ok(Some(read?.into())),
-    }
 }
 
 /// Writes the file of `dataset`. It has those of its `summaries` that no `earlier` file is named for.
