@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{
     Array, ArrayRef, AsArray, LargeBinaryBuilder, OffsetSizeTrait, StructArray, UInt64Array,
@@ -17,10 +17,26 @@ use lance_core::datatypes::{BlobHandling, BlobKind, Field, Schema};
 use lance_core::utils::blob::blob_path;
 use lance_file::version::ConcreteFileVersion;
 
-use super::Column;
 use super::file::DataFile;
 use super::files::Files;
+use super::{Column, count};
 use crate::{Access, Result};
+
+/// The most rows whose descriptors a file keeps for each column.
+const KEPT_ROWS: u64 = 256;
+
+/// By field id, the last few rows of a file whose descriptors were decoded. A `take` asks for the
+/// sizes of some blobs and then for their bytes, and both need those.
+#[derive(Default)]
+pub(super) struct LastDescriptors(Mutex<BTreeMap<i32, Decoded>>);
+
+type Decoded = (Vec<Range<u64>>, ArrayRef);
+
+impl LastDescriptors {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<i32, Decoded>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 /// The values of `column`, with blobs as bytes, in the live rows `physical`. `file` holds the
 /// column, if we can read it ourselves.
@@ -67,15 +83,23 @@ async fn descriptors(
     column: &Column,
     physical: &[Range<u64>],
 ) -> Result<Option<ArrayRef>> {
-    let mut field = column.stored().clone();
-    let has_v2_blobs = file.metadata.version == ConcreteFileVersion::V2_2;
-    if !field.is_blob() || field.is_blob_v2() != has_v2_blobs {
+    let (stored, has_v2_blobs) =
+        (column.stored(), file.metadata.version == ConcreteFileVersion::V2_2);
+    if !stored.is_blob() || stored.is_blob_v2() != has_v2_blobs {
         return Ok(None);
     }
+    if let Some((_, last)) = file.descriptors.lock().get(&stored.id).filter(|it| it.0 == physical) {
+        return Ok(Some(last.clone()));
+    }
+    let mut field = stored.clone();
     field.unloaded_mut();
     file.check_rows(physical)?;
     let schema = Schema { fields: vec![field], metadata: Default::default() };
-    file.decode(&schema, physical).await.map(Some)
+    let decoded = file.decode(&schema, physical).await?;
+    if count(physical) <= KEPT_ROWS {
+        file.descriptors.lock().insert(stored.id, (physical.to_vec(), decoded.clone()));
+    }
+    Ok(Some(decoded))
 }
 
 /// The number of the file beside the data file that holds a blob, if it is not in the data file

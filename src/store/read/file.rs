@@ -25,6 +25,7 @@ use lance_table::format::DataFile as Listed;
 use object_store::path::Path;
 use tokio::sync::OnceCell;
 
+use super::blob::LastDescriptors;
 use super::files::Files;
 use super::footer::Footer;
 use super::plain::PlainState;
@@ -50,6 +51,7 @@ pub(super) struct DataFile {
     cache: Arc<LanceCache>,
     /// What is known of each page of each of the file's columns.
     states: Vec<Vec<PageState>>,
+    pub descriptors: LastDescriptors,
 }
 
 #[derive(Default)]
@@ -119,6 +121,7 @@ impl DataFile {
             io,
             metadata,
             column_indices,
+            descriptors: LastDescriptors::default(),
         })
     }
 

@@ -33,6 +33,11 @@ pub(super) struct PlainState {
     constant: OnceCell<ArrayRef>,
 }
 
+/// Whether `page` is one text, repeated.
+fn is_repeated(column: &Column, page: &PageRows) -> bool {
+    column.is_plain_text() && is_constant(page.info)
+}
+
 impl DataFile {
     /// The values of `column` in the physical rows `ranges`.
     pub async fn read(
@@ -54,8 +59,7 @@ impl DataFile {
         let is_simple = column.is_plain_text() || column.is_numeric();
         let pages = if is_simple { self.pages_with(column.stored().id, ranges) } else { vec![] };
         // Each page of a column has an encoding of its own.
-        let is_repeated = |page: &PageRows| column.is_plain_text() && is_constant(page.info);
-        if pages.iter().all(|page| mini_blocks(page.info).is_none() && !is_repeated(page)) {
+        if pages.iter().all(|page| mini_blocks(page.info).is_none() && !is_repeated(column, page)) {
             return column.decode(self.decode(&column.stored, ranges).await?);
         }
         let mut reads = Vec::new();
@@ -142,7 +146,7 @@ impl DataFile {
         {
             return if is_spelled_out { expanded(&values, data_type) } else { Ok(values) };
         }
-        let coded = match column.is_plain_text() && is_constant(page.info) {
+        let coded = match is_repeated(column, page) {
             true => Some(self.repeated(column, page).await?),
             false => self.decode_coded(column, page).await,
         };
