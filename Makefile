@@ -13,20 +13,22 @@ UNOPTIMIZED := --config scripts/unoptimized.toml
 CLIPPY := RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings
 VENV := "$(LANCE_GROUP_CACHE)/venv/bin"
 LEROBOT := $(LANCE_GROUP_CACHE)/lerobot
+OLDEST_PYSPARK := 4.1.0
+OLDEST_SPARK := $(LANCE_GROUP_CACHE)/pyspark-$(OLDEST_PYSPARK)
 EXTENSION := build/release/lance_group.duckdb_extension
 EXTENSION_V2 := build/release/v2/lance_group.duckdb_extension
-DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSION)'"
+DUCKDB := "$(LANCE_GROUP_CACHE)/cli/bin/duckdb" -unsigned -cmd "LOAD '$(EXTENSION_V2)'"
 SQLTEST := build/release/sqltest --extension $(EXTENSION) --python
 
 .PHONY: help release demo shell test test-rust test-sql test-oldest test-python test-real lint \
 	soak format bench bench-kernel clean
 .PHONY: wheel test-packaging bench-baseline bench-connectors bench-appenders
 .PHONY: dist repository test-v2 configure_ci test_release
-.PHONY: test-lerobot bench-lerobot env-lerobot
+.PHONY: test-spark-oldest test-lerobot bench-lerobot env-lerobot
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / { printf "  make %-18s %s\n", $$1, $$2 }' Makefile
 
 release: ## Build build/release/lance_group.duckdb_extension (STRIP=1 leaves out the symbols)
 	@$(PYTHON) scripts/release.py $(if $(filter 1,$(STRIP)),--strip)
@@ -69,6 +71,12 @@ test-oldest: env-oldest release ## Run the SQL tests in the oldest supported Duc
 
 test-python: env-venv env-oldest release ## Run the Python tests (T=pytest arguments selects)
 	$(VENV)/python -m pytest $(or $(T),test/python)
+
+# The older PySpark lies in a folder that comes before the environment's own in the path.
+test-spark-oldest: env-venv release ## Run the Spark tests on the oldest supported PySpark
+	@test -d "$(OLDEST_SPARK)" || $(VENV)/python -m pip install --quiet --no-compile \
+		--target "$(OLDEST_SPARK)" pyspark==$(OLDEST_PYSPARK)
+	PYTHONPATH="$(OLDEST_SPARK)" $(VENV)/python -m pytest test/python/test_spark.py
 
 test-real: env-venv release ## Check against public recordings (DATA=folder; see test/real/README.md)
 	$(if $(DATA),,$(error pass DATA=folder; test/real/README.md says what it must hold))

@@ -1,5 +1,5 @@
 # The entry for DuckDB's community repository. Add `maintainers` and `repo` when submitting it:
-# see docs/builds.md.
+# see docs/development.md.
 extension:
   name: lance_group
   description: Pinned groups of Lance datasets, with views aligned in time

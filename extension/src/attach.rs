@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use futures::FutureExt;
 use lance_group::options::Value;
 use lance_group::{At, Error, Query, Result};
-use lance_group_functions::{Call, FOR_MEMBER, FOR_VIEW, Function, READ, Table};
+use lance_group_functions::{Call, FOR_MEMBER, FOR_VIEW, Function, HELD, READ, Table};
 
 use crate::sql;
 
@@ -41,7 +41,8 @@ pub async fn statements(call: &Call) -> Result<String> {
     let address = sql::text(if is_name { &given } else { group.uri() });
     let mut options = String::new();
     if call.at()? != At::Latest {
-        options += &format!(", version => {}", group.version());
+        let (version, time) = (group.version(), sql::literal(&group.committed_at()?));
+        options += &format!(", version => {version}, {} => {time}", HELD[0]);
     }
     if let Some(given) = call.value("storage_options").filter(|it| **it != Value::Map(Vec::new())) {
         options += &format!(", storage_options => {}", sql::literal(given));
@@ -54,13 +55,10 @@ pub async fn statements(call: &Call) -> Result<String> {
     let entries: Vec<(&String, &Option<String>, &Function, Query)> = members.chain(views).collect();
 
     let mut statements = format!("ATTACH ':memory:' AS {database} (READ_WRITE);\n");
-    let mut taken = HashSet::new();
-    let mut add = |name: &str, rows: String, description: Option<&str>| {
-        let mut names =
-            (0..).map(|n| if n == 0 { name.to_string() } else { format!("{name}_{n}") });
-        // DuckDB ignores the case of a name, and a group does not.
-        let name = names.find(|it| taken.insert(it.to_ascii_lowercase())).unwrap_or_default();
-        let view = format!("{database}.main.{}", sql::name(&name));
+    let names = entries.iter().map(|(name, ..)| name.as_str()).chain([MANIFEST]);
+    let mut names = distinct(names.collect()).into_iter();
+    let mut add = |rows: String, description: Option<&str>| {
+        let view = format!("{database}.main.{}", sql::name(&names.next().unwrap_or_default()));
         statements += &format!("CREATE VIEW {view} AS {rows};\n");
         if let Some(description) = description {
             let description = sql::text(&description.replace('\0', "\\0"));
@@ -72,10 +70,27 @@ pub async fn statements(call: &Call) -> Result<String> {
             Ok(_) => format!("FROM {}({address}, {}{options})", function.name, sql::text(name)),
             Err(error) => unreadable(name, &error),
         };
-        add(name, rows, description.as_deref());
+        add(rows, description.as_deref());
     }
-    add(MANIFEST, format!("FROM lance_group_manifest({address}{options})"), group.description());
+    add(format!("FROM lance_group_manifest({address}{options})"), group.description());
     Ok(statements)
+}
+
+/// DuckDB ignores the case of a name, and a group does not. So a name that repeats an earlier one
+/// in DuckDB's eyes gets the first suffix with which it is no other's.
+fn distinct(names: Vec<&str>) -> Vec<String> {
+    let mut taken: HashSet<_> = names.iter().map(|name| name.to_ascii_lowercase()).collect();
+    let mut seen = HashSet::new();
+    let shown = |name: &str| {
+        if seen.insert(name.to_ascii_lowercase()) {
+            return name.to_string();
+        }
+        let mut others = (1..).map(|number| format!("{name}_{number}"));
+        let other = others.find(|it| taken.insert(it.to_ascii_lowercase())).unwrap_or_default();
+        tracing::warn!("'{name}' is attached as '{other}', because DuckDB ignores case in names");
+        other
+    };
+    names.into_iter().map(shown).collect()
 }
 
 /// DuckDB creates no view that it cannot bind, and one broken entry should not hide the others.

@@ -14,7 +14,7 @@ pub mod log;
 pub mod runtime;
 
 pub use declare::{
-    Call, Function, Host, READ, ROWS, Reader, SETTINGS, Scan, Session, Setting, Settings, Table,
-    WRITE,
+    Call, Function, HELD, Host, READ, ROWS, Reader, SETTINGS, Scan, Session, Setting, Settings,
+    Table, WRITE,
 };
 pub use functions::{ALL as FUNCTIONS, FOR_GROUP, FOR_MEMBER, FOR_VIEW, has_defaults};

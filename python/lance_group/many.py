@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Unpack
+from typing import Literal, Unpack
 
 import pyarrow as pa
 
@@ -49,6 +49,18 @@ class Groups:
         """One row per view of each group."""
         return self._session.fetch("views", self._arguments)
 
+    def checks(self) -> pa.Table:
+        """One row per check of each group."""
+        return self._session.fetch("checks", self._arguments)
+
+    def manifest(self) -> pa.Table:
+        """The manifest of each group, as it is stored."""
+        return self._session.fetch("manifest", self._arguments)
+
+    def spec(self) -> pa.Table:
+        """One row per group, with its YAML."""
+        return self._session.fetch("spec", self._arguments)
+
     def history(self) -> pa.Table:
         """One row per version of each group."""
         return self._session.fetch("history", self._arguments)
@@ -75,12 +87,18 @@ def open_groups(
     version: int | str | None = None,
     tag: str | None = None,
     as_of: datetime | str | None = None,
+    missing: Literal["error", "skip"] | None = None,
+    name_by: Literal["name", "uri"] | None = None,
     **settings: Unpack[Settings],
 ) -> Groups:
-    """The groups in a list, or those that a glob pattern such as `runs/*` matches."""
+    """The groups in a list, or those that a glob pattern such as `runs/*` matches.
+
+    `missing="skip"` leaves out the groups that lack what a call asks for. With `name_by="uri"`,
+    the column `group_name` holds each group's folder.
+    """
     listed = [names] if isinstance(names, str) or not isinstance(names, Sequence) else list(names)
     arguments = {"group": listed, "version": version, "tag": tag, "as_of": as_of}
-    return Groups(Session.of(settings), dict(arguments))
+    return Groups(Session.of(settings), {**arguments, "missing": missing, "name_by": name_by})
 
 
 @keywords

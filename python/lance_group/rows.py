@@ -234,7 +234,7 @@ class Rows:
         return self._with_columns(None)
 
     def _at_version(self) -> dict[str, object]:
-        names = ("group", "version", "tag", "as_of", "snapshots")
+        names = ("group", "version", "tag", "as_of", "name_by", "snapshots")
         return {name: value for name, value in self._arguments.items() if name in names}
 
     def _member(self, name: str) -> "Rows":

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::group::{At, LanceGroup};
+use super::manifest::{Manifest, Table};
 use super::namespace::Place;
 use super::pin::Fingerprint;
 use crate::base::context::Context;
@@ -50,6 +52,19 @@ impl Snapshots {
                 return Ok(group);
             }
         }
+    }
+
+    /// Opens a `version` that was opened here before, and whose `manifest` the caller has kept.
+    pub(crate) async fn reopen(
+        &self,
+        place: Place,
+        (version, manifest): (u64, Manifest),
+        context: &Context,
+    ) -> Result<LanceGroup> {
+        let table = Table::locate(place, context).boxed().await?;
+        let table = table.at_version(version).boxed().await?;
+        let group = LanceGroup::assemble(table, version, manifest);
+        self.add(&group).map(|()| group)
     }
 
     /// Remembers the commit that `group` is. It is an error if another had its version number.

@@ -321,3 +321,17 @@ def test_groups_are_described_and_listed_together(tmp_path):
     assert listed["properties"].to_pylist() == [[("robot", "a"), ("site", "lab")], [("robot", "b")]]
     members = lance_group.open_groups(tmp_path / "*").members()
     assert members["group_name"].to_pylist() == ["a", "b"]
+
+
+def test_many_groups_can_be_skipped_and_told_apart(tmp_path):
+    for robot in "ab":
+        lance_group.create_group(tmp_path / robot / "day").write_member(robot, {"x": [1]})
+
+    groups = lance_group.open_groups(tmp_path / "*/day", missing="skip", name_by="uri")
+
+    folders = [str(tmp_path / robot / "day") for robot in "ab"]
+    assert groups.spec()["group_name"].to_pylist() == folders
+    assert groups.manifest()["group_name"].unique().to_pylist() == folders
+    assert groups.checks().num_rows == 0
+    assert groups.columns("b")["group_name"].to_pylist() == folders[1:]
+    assert groups.scan("a").to_table()["group_name"].to_pylist() == folders[:1]

@@ -134,7 +134,7 @@ def test_where_adds_to_a_filter_and_follows_parameters(con, view):
 
 
 def test_the_documented_copy_runs(con, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "builds.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "sql.md").read_text()
     plain, as_struct = re.findall(r"```sql\n(COPY .*?)```", page, re.S)
     for example in [plain, as_struct]:
         assert con.execute(example.replace("build/", f"{tmp_path}/")).fetchall() == [(8,)]

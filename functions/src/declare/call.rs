@@ -5,7 +5,7 @@ use arrow::datatypes::SchemaRef;
 use lance_group::options::Value;
 use lance_group::{At, Context, Edit, Error, Groups, LanceGroup, Result, WriteOptions};
 
-use super::{Function, Host, Table};
+use super::{Function, HELD, Host, Table};
 
 /// The parameter that may hold the caller's own rows, which a host hands over with their types.
 pub const ROWS: &str = "rows";
@@ -129,10 +129,12 @@ impl Call {
 
     /// Opens the argument `group`, as the parameters of [`super::READ`] say.
     pub async fn open_group(&self) -> Result<LanceGroup> {
-        match &self.opened {
-            Some(group) => Ok(group.clone()),
-            None => self.open_group_at(self.at()?).await,
-        }
+        let group = match &self.opened {
+            Some(group) => group.clone(),
+            None => self.open_group_at(self.at()?).await?,
+        };
+        self.optional(HELD[0], |time, name| group.check_committed_at(name, time))?;
+        Ok(group)
     }
 
     /// Opens the argument `group` at the version that `at` means to the whole statement.

@@ -22,6 +22,9 @@ pub use table::{Reader, Scan, Table};
 /// The named parameters of every function that reads a group.
 pub const READ: &[&str] = &with_storage_options::<{ At::NAMES.len() + 1 }>(At::NAMES);
 
+/// The named parameter with which a call insists on one commit, and not just on its number.
+pub const HELD: &[&str] = &["expect_committed_at"];
+
 /// The named parameters of every function that commits to a group.
 pub const WRITE: &[&str] = &with_storage_options::<{ Edit::NAMES.len() + 1 }>(Edit::NAMES);
 

@@ -3,13 +3,14 @@
 use futures::FutureExt;
 use lance_group::{At, Result};
 
+use super::many::MANY;
 use crate::declare::{Call, Function, READ, Table};
 
 pub static HISTORY: Function = Function {
     name: "lance_group_history",
     doc: "Lists a group's versions, with the time, message, tags and changes of each.",
     positional: &["group"],
-    named: &[READ],
+    named: &[READ, MANY],
     bind: |call| {
         async move { Ok(Table::Rows(call.open_group().await?.history_table().await?)) }.boxed()
     },

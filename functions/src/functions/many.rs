@@ -7,10 +7,13 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::FutureExt;
 use lance_group::options::Value;
-use lance_group::{Error, Groups, Result, ResultExt};
+use lance_group::{Error, Groups, Result, ResultExt, UnionOptions};
 
 use super::{history, listings, report, spec, verify};
 use crate::declare::{Call, Function, Table};
+
+/// The named parameters of each of the [`LISTINGS`], for many groups.
+pub const MANY: &[&str] = UnionOptions::LISTING_NAMES;
 
 /// The functions whose small results are put one after the other.
 static LISTINGS: &[&Function] = &[
@@ -46,7 +49,9 @@ pub async fn bind(function: &'static Function, call: Call) -> Result<Table> {
         return (function.bind)(call).await;
     };
     let at = call.at()?;
-    let parts = groups.each(at, move |group| (function.bind)(call.for_group(group))).await?;
+    let options = call.options(UnionOptions::default(), MANY, UnionOptions::set)?;
+    let bind = move |group| (function.bind)(call.for_group(group));
+    let parts = groups.each_with(at, options, bind).await?;
     let (schema, parts) = (united(&parts)?, Arc::new(parts));
     if parts.iter().all(|(.., table)| matches!(table, Table::Rows(_))) {
         return Ok(Table::Rows(rows(schema, parts).await?));

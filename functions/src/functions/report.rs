@@ -5,6 +5,7 @@ use lance_group::Result;
 use lance_group::options::{JoinOptions, Value};
 
 use super::asof_join;
+use super::many::MANY;
 use super::stream::{Choices, FILTER};
 use crate::declare::{Call, Function, READ, Table};
 
@@ -12,7 +13,7 @@ pub static FUNCTION: Function = Function {
     name: "lance_group_report",
     doc: "Shows for each key how well a relationship's members line up, and which tolerance to use.",
     positional: &["group", "relationship"],
-    named: &[&["left", "right", "arrival"], JoinOptions::NAMES, READ, FILTER],
+    named: &[&["left", "right", "arrival"], JoinOptions::NAMES, READ, FILTER, MANY],
     bind: |call| bind(call).boxed(),
 };
 

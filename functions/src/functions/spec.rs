@@ -6,13 +6,14 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use futures::FutureExt;
 use lance_group::Result;
 
+use super::many::MANY;
 use crate::declare::{Call, Function, READ, Table};
 
 pub static FUNCTION: Function = Function {
     name: "lance_group_spec",
     doc: "Gives a group as the YAML that lance_group_apply reads.",
     positional: &["group"],
-    named: &[READ],
+    named: &[READ, MANY],
     bind: |call| bind(call).boxed(),
 };
 

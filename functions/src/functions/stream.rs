@@ -3,7 +3,7 @@
 use lance_group::options::Value;
 use lance_group::{LanceGroup, OwnRows, Query, Result, UnionOptions};
 
-use crate::declare::{Call, Table};
+use crate::declare::{Call, HELD, Table};
 
 /// The named parameter of them all.
 pub const FILTER: &[&str] = &["filter"];
@@ -71,6 +71,9 @@ pub async fn of_any(
         }
         return of_one(call, query).await;
     };
+    if let Some(time) = call.value(HELD[0]) {
+        return Err(time.rejected(HELD[0], "it is for one group"));
+    }
     let choices = Choices::of(call).await?;
     let query = move |group: &LanceGroup| choices.applied_to(query(group));
     Ok(Table::Plan(groups.plan_with(call.at()?, options, query).await?.into()))

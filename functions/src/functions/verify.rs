@@ -4,13 +4,14 @@ use futures::FutureExt;
 use lance_group::options::Value;
 use lance_group::{LanceGroup, Result};
 
+use super::many::MANY;
 use crate::declare::{Call, Function, READ, Table};
 
 pub static VERIFY: Function = Function {
     name: "lance_group_verify",
     doc: "Checks every pin, file, relationship and view of a group, and lists each problem.",
     positional: &["group"],
-    named: &[&["deep"], READ],
+    named: &[&["deep"], READ, MANY],
     bind: |call| verify(call).boxed(),
 };
 
@@ -18,7 +19,7 @@ pub static COLUMNS: Function = Function {
     name: "lance_group_columns",
     doc: "Lists a member's columns with their field ids, and whether those are stable.",
     positional: &["group", "member"],
-    named: &[READ],
+    named: &[READ, MANY],
     bind: |call| columns(call).boxed(),
 };
 

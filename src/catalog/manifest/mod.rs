@@ -65,6 +65,15 @@ impl Manifest {
         self.rows.iter().flatten().map(|row| &*row.entry)
     }
 
+    /// Just the entries, which take far less memory and are all that a query needs.
+    pub fn for_queries(&self) -> Self {
+        let mut light = Self::default();
+        for row in self.rows.iter().flatten() {
+            light.put((*row.entry).clone());
+        }
+        light
+    }
+
     /// The member, relationship or view called `name`.
     pub fn get(&self, name: &str) -> Option<&Entry> {
         self.at(*self.by_name.get(name)?)

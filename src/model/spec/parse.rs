@@ -57,13 +57,17 @@ pub(super) fn spec(root: &Node) -> Result<Spec> {
     Ok(spec)
 }
 
-/// The name and the sections of a spec that is wrapped in its group's name. A lone key with no
-/// known section under it is more likely a misspelled section.
+/// The name and the sections of a spec that is wrapped in its group's name. A lone key that looks
+/// like a section is more likely a misspelled one, unless it has members under it.
 fn unwrapped(top: &[Pair]) -> Option<(&str, &[Pair])> {
-    let is_section = |pair: &Pair| TOP_KEYS.contains(&&*pair.key);
     let [only] = top else { return None };
     let Content::Map(inner) = &*only.value.content else { return None };
-    (!is_section(only) && inner.iter().any(is_section)).then_some((&*only.key, inner))
+    let name = only.key.to_lowercase();
+    let is_name = match TOP_KEYS.iter().any(|key| strsim::jaro_winkler(key, &name) > 0.85) {
+        true => !TOP_KEYS.contains(&&*only.key) && inner.iter().any(|it| &*it.key == "members"),
+        false => !inner.is_empty(),
+    };
+    is_name.then_some((&*only.key, inner))
 }
 
 fn member(entry: &Pair) -> Result<MemberSource> {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{MapBuilder, RecordBatch, StringBuilder};
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt};
 
-use super::{Groups, in_parallel};
+use super::{Groups, UnionOptions, in_parallel};
 use crate::catalog::listing::Columns;
 use crate::catalog::namespace::Place;
 use crate::{At, Context, LanceGroup, Result, ResultExt, Snapshots};
@@ -64,19 +64,28 @@ impl Groups {
         at: At,
         work: impl Fn(LanceGroup) -> BoxFuture<'static, Result<T>> + Send + Sync + 'static,
     ) -> Result<Vec<(String, u64, T)>> {
-        let shared = Arc::new((self.context.clone(), self.snapshots(), work));
+        self.each_with(at, UnionOptions::default(), work).await
+    }
+
+    /// Like [`Self::each`], with `options` for the groups that differ.
+    pub async fn each_with<T: Send + 'static>(
+        &self,
+        at: At,
+        options: UnionOptions,
+        work: impl Fn(LanceGroup) -> BoxFuture<'static, Result<T>> + Send + Sync + 'static,
+    ) -> Result<Vec<(String, u64, T)>> {
+        let shared = Arc::new((self.context.clone(), self.snapshots(), options.clone(), work));
         let tasks = self.places.clone().into_iter().map(move |place| {
             let (shared, at) = (shared.clone(), at.clone());
             async move {
-                let (context, snapshots, work) = &*shared;
+                let (context, snapshots, options, work) = &*shared;
                 let group = snapshots.open_in(place.clone(), at, context).await?;
-                let name = place.name.as_ref().map_or(group.name().into(), ToString::to_string);
-                let version = group.version();
+                let (name, version) = (options.name_of(&place, &group), group.version());
                 Ok((name, version, work(group).await.context(|| format!("in group '{place}'"))?))
             }
             .boxed()
         });
-        in_parallel(tasks).try_collect().await
+        options.collect(in_parallel(tasks), |(name, ..)| name).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{StringArray, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -10,6 +11,7 @@ use futures::{FutureExt, TryStreamExt};
 use super::conformed;
 use super::{Clash, Groups, UnionOptions, UnionPlan, in_parallel, unite};
 use crate::base::location::Location;
+use crate::catalog::manifest::Manifest;
 use crate::catalog::namespace::Place;
 use crate::catalog::snapshots::Snapshots;
 use crate::exec::Relation;
@@ -24,6 +26,9 @@ const KEPT_LOCAL: usize = 1024;
 /// The same for groups in object stores, each of which holds connections while it is open.
 const KEPT_REMOTE: usize = 32;
 
+/// How many entries of the other groups are kept, since decoding them is most of an opening.
+const KEPT_ENTRIES: usize = 50_000;
+
 /// The columns that say where a row came from. They follow the groups' own.
 const GROUP_NAME: &str = "group_name";
 const GROUP_VERSION: &str = "group_version";
@@ -34,6 +39,15 @@ struct Source {
     snapshots: Snapshots,
     options: UnionOptions,
     query: Box<dyn Fn(&LanceGroup) -> Query + Send + Sync>,
+    /// The entries of the groups that did not stay open.
+    entries: AtomicUsize,
+}
+
+/// What stays of a group from planning to execution.
+enum Kept {
+    Tree(Relation),
+    Entries(Box<Manifest>),
+    Nothing,
 }
 
 /// One group's share of a union.
@@ -47,7 +61,7 @@ pub(in crate::plan) struct GroupPlan {
     extent: u64,
     pub candidates: Arc<[Range<u64>]>,
     pub is_dense: bool,
-    kept: Option<Relation>,
+    kept: Kept,
 }
 
 impl Groups {
@@ -75,34 +89,23 @@ impl Groups {
             snapshots: self.snapshots(),
             options,
             query: Box::new(query),
+            entries: AtomicUsize::new(0),
         });
         let shared = source.clone();
         let planned = self.places.clone().into_iter().enumerate().map(move |(index, place)| {
             let kept =
                 if matches!(place.folder, Location::Local(_)) { KEPT_LOCAL } else { KEPT_REMOTE };
-            let planned = shared.clone().plan(place, at.clone(), index < kept);
-            async move { Result::<_>::Ok(planned.await) }.boxed()
+            shared.clone().plan(place, at.clone(), index < kept).boxed()
         });
-        let (mut planned, mut groups, mut skipped) =
-            (in_parallel(planned), Vec::<GroupPlan>::new(), None);
-        while let Some(group) = planned.try_next().await? {
-            let mut group = match group {
-                Err(error) if source.options.skips(&error) => {
-                    tracing::info!("a group is skipped: {error}");
-                    skipped.get_or_insert(error);
-                    continue;
-                }
-                group => group?,
-            };
-            if let Some(alike) = groups.last().filter(|last| last.schema == group.schema) {
-                group.schema = alike.schema.clone();
+        // Groups with the same columns share one copy of them.
+        let mut last = Arc::new(Schema::empty());
+        let planned = in_parallel(planned).map_ok(move |group| {
+            if group.schema != last {
+                last = group.schema.clone();
             }
-            groups.push(group);
-        }
-        // Without any group there would be no columns, and a misspelt name would go unnoticed.
-        if let Some(error) = skipped.filter(|_| groups.is_empty()) {
-            return Err(error).context(|| "every group was skipped");
-        }
+            GroupPlan { schema: last.clone(), ..group }
+        });
+        let groups = source.options.collect(planned, |group| &group.name).await?;
         let (schema, clashes) = united(&groups)?;
         source.options.check_names(&schema)?;
         let (mut branches, mut start) = (Vec::new(), 0);
@@ -116,26 +119,34 @@ impl Groups {
 }
 
 impl Source {
-    async fn open(&self, place: &Place, at: At) -> Result<(LanceGroup, Relation)> {
-        let group = self.snapshots.open_in(place.clone(), at, &self.context).await?;
-        let tree = async { self.options.retyped(&(self.query)(&group).tree(true).await?) };
-        let tree = tree.await.context(|| format!("in group '{place}'"))?;
-        Ok((group, tree))
+    async fn tree(&self, place: &Place, group: &LanceGroup) -> Result<Relation> {
+        let tree = async { self.options.retyped(&(self.query)(group).tree(true).await?) };
+        tree.await.context(|| format!("in group '{place}'"))
+    }
+
+    /// What is kept of a group that does not stay open.
+    fn entries_of(&self, group: &LanceGroup) -> Kept {
+        let count = group.manifest().entries().count();
+        match self.entries.fetch_add(count, Ordering::Relaxed) + count <= KEPT_ENTRIES {
+            true => Kept::Entries(Box::new(group.manifest().for_queries())),
+            false => Kept::Nothing,
+        }
     }
 
     async fn plan(self: Arc<Self>, place: Place, at: At, keep: bool) -> Result<GroupPlan> {
-        let (group, tree) = self.open(&place, at).await?;
+        let group = self.snapshots.open_in(place.clone(), at, &self.context).await?;
+        let tree = self.tree(&place, &group).await?;
         Ok(GroupPlan {
-            source: self,
+            name: self.options.name_of(&place, &group),
             uri: place.to_string(),
-            name: place.name.as_ref().map_or(group.name().to_string(), ToString::to_string),
             place,
             version: group.version(),
             schema: tree.schema().clone(),
             extent: tree.extent(),
             candidates: tree.candidates().into(),
             is_dense: tree.is_dense(),
-            kept: keep.then_some(tree),
+            kept: if keep { Kept::Tree(tree) } else { self.entries_of(&group) },
+            source: self,
         })
     }
 }
@@ -173,15 +184,14 @@ impl GroupPlan {
         united: SchemaRef,
         conditions: Arc<[Condition]>,
     ) -> Result<Relation> {
-        if let Some(tree) = self.kept.as_ref().filter(|_| conditions.is_empty()) {
+        if let Kept::Tree(tree) = &self.kept
+            && conditions.is_empty()
+        {
             return Ok(self.widened(tree, &united));
         }
         // Planning needs a larger stack than an engine's thread may have.
         let planned = async move {
-            let tree = match &self.kept {
-                Some(tree) => tree.clone(),
-                None => self.source.open(&self.place, At::Version(self.version)).await?.1,
-            };
+            let tree = self.tree().await?;
             if *tree.schema() != self.schema {
                 return Err(Error::invalid(
                     "it",
@@ -194,6 +204,19 @@ impl GroupPlan {
                 .await
         };
         tokio::spawn(planned.boxed()).await?
+    }
+
+    /// Its own tree, for which the group may have to be opened again.
+    async fn tree(&self) -> Result<Relation> {
+        let (Source { snapshots, context, .. }, place) = (&*self.source, self.place.clone());
+        let group = match &self.kept {
+            Kept::Tree(tree) => return Ok(tree.clone()),
+            Kept::Entries(it) => {
+                snapshots.reopen(place, (self.version, *it.clone()), context).await?
+            }
+            Kept::Nothing => snapshots.open_in(place, At::Version(self.version), context).await?,
+        };
+        self.source.tree(&self.place, &group).await
     }
 
     /// `tree` with the `united` columns, of which the last two are the group's name and version.

@@ -1,14 +1,17 @@
 //! A plan over many groups, and its options.
 
+use std::collections::HashSet;
 use std::ops::Deref;
 
 use arrow::datatypes::Schema;
+use futures::{Stream, StreamExt};
 
 use crate::base::options::Value;
+use crate::catalog::namespace::Place;
 use crate::exec::Relation;
 use crate::exec::expr::quoted;
 use crate::exec::project::Output;
-use crate::{Condition, Cursor, Error, Execution, Plan, Resources, Result, ResultExt};
+use crate::{Condition, Cursor, Error, Execution, LanceGroup, Plan, Resources, Result, ResultExt};
 
 /// One run of a [`UnionPlan`].
 pub type UnionExecution = Execution;
@@ -61,21 +64,29 @@ impl Plan {
 #[derive(Clone, Debug, Default)]
 pub struct UnionOptions {
     skips_missing: bool,
+    names_by_uri: bool,
     /// Columns, each with the SQL type that it is cast to in every group.
     types: Vec<(String, String)>,
 }
 
 impl UnionOptions {
     /// The name of every option.
-    pub const NAMES: &[&str] = &["missing", "types"];
+    pub const NAMES: &[&str] = &["missing", "types", "name_by"];
+    /// The options that [`Groups::each_with`](super::Groups::each_with) minds.
+    pub const LISTING_NAMES: &[&str] = &["missing", "name_by"];
 
     /// Sets the option called `name`. `missing` is `error` or `skip`, for the groups that lack the
-    /// member, the view or the tag. `types` maps columns to the SQL types that they are cast to.
+    /// member, view, relationship or tag. `types` maps columns to the SQL types that they are cast
+    /// to. `name_by` is `name` or `uri`, for what `group_name` holds.
     pub fn set(&mut self, name: &str, value: &Value) -> Result<()> {
         match name {
             "missing" => match value.text(name)?.as_str() {
                 choice @ ("error" | "skip") => self.skips_missing = choice == "skip",
                 _ => return Err(value.rejected(name, "expected error or skip")),
+            },
+            "name_by" => match value.text(name)?.as_str() {
+                choice @ ("name" | "uri") => self.names_by_uri = choice == "uri",
+                _ => return Err(value.rejected(name, "expected name or uri")),
             },
             "types" => self.types = value.pairs(name)?.into_iter().collect(),
             _ => return Err(Error::not_found("option", name, "many groups", Self::NAMES)),
@@ -88,9 +99,48 @@ impl UnionOptions {
         }
     }
 
-    pub(super) fn skips(&self, error: &Error) -> bool {
-        self.skips_missing
-            && matches!(error.root(), Error::NotFound { kind: "member" | "view" | "tag", .. })
+    /// What `group`, which lies at `place`, is called in the result.
+    pub(super) fn name_of(&self, place: &Place, group: &LanceGroup) -> String {
+        match &place.name {
+            _ if self.names_by_uri => place.folder.to_string(),
+            Some(name) => name.to_string(),
+            None => group.name().to_string(),
+        }
+    }
+
+    /// What was made of each group, without the groups that are skipped. Each has its `name`.
+    pub(super) async fn collect<T>(
+        &self,
+        mut outcomes: impl Stream<Item = Result<T>> + Unpin,
+        name: impl Fn(&T) -> &str,
+    ) -> Result<Vec<T>> {
+        let (mut all, mut skipped) = (Vec::new(), None);
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Err(error) if self.skips(&error) => {
+                    tracing::info!("a group is skipped: {error}");
+                    skipped.get_or_insert(error);
+                }
+                outcome => all.push(outcome?),
+            }
+        }
+        // Without any group there would be no columns, and a misspelt name would go unnoticed.
+        if let Some(error) = skipped.filter(|_| all.is_empty()) {
+            return Err(error).context(|| "every group was skipped");
+        }
+        let mut names = HashSet::new();
+        if let Some(shared) = all.iter().map(name).find(|name| !names.insert(*name)) {
+            tracing::warn!(
+                "several of the groups have the group_name '{shared}'; pass name_by => 'uri' to \
+                 tell different ones apart"
+            );
+        }
+        Ok(all)
+    }
+
+    fn skips(&self, error: &Error) -> bool {
+        let Error::NotFound { kind, .. } = error.root() else { return false };
+        self.skips_missing && matches!(*kind, "member" | "view" | "relationship" | "tag")
     }
 
     /// `tree`, with the columns in `types` cast.
