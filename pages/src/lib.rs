@@ -1,5 +1,5 @@
 //! Decodes the plainest pages of Lance files (formats 2.1 and 2.2), which hold most sensor data:
-//! numbers, vectors and text without NULLs. Every other page is left to Lance. No I/O.
+//! numbers, vectors, and text without NULLs. Every other page is left to Lance. No I/O.
 //!
 //! Such a page is a row of *mini-blocks* of about a thousand values. Lance's general decoder
 //! allocates several buffers for each and copies its values twice, which was half of a join's time.
@@ -9,18 +9,20 @@
 //!
 //! ```text
 //! page buffer 0   one word per mini-block: log2(values) in 4 bits, then (bytes / 8 - 1)
-//! page buffer 1   the mini-blocks: a header with the sizes of one or two payloads, then those
+//! page buffer 1   the mini-blocks: a header with sizes, any definition levels, one or two payloads
 //! page buffer 2   the dictionary, if the mini-blocks hold indices into one
 //! ```
 
 mod dictionary;
 mod distinct;
+mod nulls;
 mod numbers;
 mod text;
 
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{Array, ArrayRef, UInt32Array, make_array};
+use arrow::buffer::NullBuffer;
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use lance_encoding::decoder::{PageEncoding, PageInfo};
@@ -99,8 +101,14 @@ pub struct Page<'a> {
     codec: Codec<'a>,
     /// Its codec and its number of values, if the page has one.
     dictionary: Option<(&'a CompressiveEncoding, u64)>,
-    /// Whether sizes take 32 bits instead of 16.
-    large: bool,
+    layout: &'a MiniBlockLayout,
+}
+
+/// Some values of a page.
+pub struct Decoded {
+    pub values: ArrayRef,
+    /// For each struct around them, from the innermost, where it is NULL.
+    pub structs: Vec<Option<NullBuffer>>,
 }
 
 /// Where each of a page's mini-blocks starts, and where the last one ends.
@@ -115,6 +123,8 @@ struct Part<'a> {
     payload: &'a [u8],
     /// The second payload, of [`Codec::Runs`].
     lengths: &'a [u8],
+    /// The compressed definition levels, if the page has NULLs.
+    levels: &'a [u8],
     /// How many values the mini-block holds.
     values: usize,
     rows: Range<usize>,
@@ -126,10 +136,9 @@ impl<'a> Page<'a> {
     pub fn new(info: &'a PageInfo, data_type: &'a DataType) -> Option<Self> {
         let layout = mini_blocks(info)?;
         // Each struct around a field adds a layer.
-        let plain = layout.layers.iter().all(|it| *it == RepDefLayer::RepdefAllValidItem as i32)
+        let plain = nulls::has_no_lists(layout)
             && !layout.layers.is_empty()
-            && layout.rep_compression.is_none()
-            && layout.def_compression.is_none()
+            && (layout.def_compression.is_none() || *data_type != DataType::Utf8)
             && layout.num_items == info.num_rows
             && info.buffer_offsets_and_sizes.len() == 2 + usize::from(layout.dictionary.is_some());
         let codec = codec(layout.value_compression.as_ref().filter(|_| plain)?)?;
@@ -148,7 +157,7 @@ impl<'a> Page<'a> {
                     && items > 0 && dictionary.is_none()),
             Codec::Text(_) => *data_type == DataType::Utf8 && dictionary.is_none(),
         };
-        let page = Self { info, data_type, codec, dictionary, large: layout.has_large_chunk };
+        let page = Self { info, data_type, codec, dictionary, layout };
         (fits && layout.num_buffers == page.payloads() as u64).then_some(page)
     }
 
@@ -169,7 +178,7 @@ impl<'a> Page<'a> {
             return Ok(None);
         }
         let words = buffer(0);
-        let (data, word_bytes) = (self.buffer(1), if self.large { 4 } else { 2 });
+        let (data, word_bytes) = (self.buffer(1), self.size_bytes());
         let count = words.len() / word_bytes;
         let (mut rows, mut bytes) = (Vec::with_capacity(count + 1), Vec::with_capacity(count + 1));
         let (mut row, mut byte) = (0, data.start);
@@ -199,7 +208,7 @@ impl<'a> Page<'a> {
         rows: &[Range<u64>],
         buffers: &[impl AsRef<[u8]>],
         picks: Option<&UInt32Array>,
-    ) -> Result<ArrayRef> {
+    ) -> Result<Decoded> {
         let mut parts = Vec::new();
         let (runs, mut at) = (index.runs(rows), 0);
         for range in rows {
@@ -208,26 +217,33 @@ impl<'a> Page<'a> {
             let (run, buffer) = (&runs[at], buffers.get(at).map_or(&[][..], AsRef::as_ref));
             let offset = |block: usize| (index.bytes[block] - index.bytes[run.start]) as usize;
             for block in blocks {
-                let bytes = buffer.get(offset(block)..offset(block + 1));
-                let payloads = bytes.and_then(|bytes| self.split(bytes));
-                let [payload, lengths] =
-                    payloads.ok_or(Error::Damaged("a block is shorter than it says"))?;
                 let (first, end) = (index.rows[block], index.rows[block + 1]);
+                let bytes = buffer.get(offset(block)..offset(block + 1));
+                let pieces = bytes.and_then(|bytes| self.split(bytes, end - first));
+                let [levels, payload, lengths] =
+                    pieces.ok_or(Error::Damaged("a block is not as long as it says"))?;
                 parts.push(Part {
                     payload,
                     lengths,
+                    levels,
                     values: (end - first) as usize,
                     rows: range.start.saturating_sub(first) as usize
                         ..(range.end.min(end) - first) as usize,
                 });
             }
         }
-        match &index.dictionary {
+        let mut values = match &index.dictionary {
             Some(values) => {
-                dictionary::look_up(values, &self.unpack(&parts, picks, &DataType::Int32)?)
+                dictionary::look_up(values, &self.unpack(&parts, picks, &DataType::Int32)?)?
             }
-            None => self.unpack(&parts, picks, self.data_type),
+            None => self.unpack(&parts, picks, self.data_type)?,
+        };
+        let mut structs = nulls::of_layers(self.layout, &parts, picks)?;
+        let own = structs.remove(0);
+        if self.layout.def_compression.is_some() {
+            values = make_array(values.to_data().into_builder().nulls(own).build()?);
         }
+        Ok(Decoded { values, structs })
     }
 
     fn unpack(
@@ -261,17 +277,28 @@ impl<'a> Page<'a> {
         if matches!(self.codec, Codec::Runs(_)) { 2 } else { 1 }
     }
 
-    /// The header is a 16-bit count of levels, of which there are none, and each payload's size.
-    fn split<'b>(&self, block: &'b [u8]) -> Option<[&'b [u8]; 2]> {
-        let size_bytes = if self.large { 4 } else { 2 };
-        let mut end = 2 + self.payloads() * size_bytes;
-        let mut payloads = [&[][..]; 2];
-        for (payload, size) in payloads.iter_mut().zip(block.get(2..end)?.chunks(size_bytes)) {
+    fn size_bytes(&self) -> usize {
+        if self.layout.has_large_chunk { 4 } else { 2 }
+    }
+
+    /// The levels and the payloads of a block of `values`. Its header has the number of levels and
+    /// the size of any in 16 bits each, and then the size of each payload.
+    fn split<'b>(&self, block: &'b [u8], values: u64) -> Option<[&'b [u8]; 3]> {
+        let has_levels = self.layout.def_compression.is_some();
+        if has_levels && little_endian(block.get(..2)?) != values {
+            return None;
+        }
+        let first_size = if has_levels { 4 } else { 2 };
+        let mut end = first_size + self.payloads() * self.size_bytes();
+        let sizes = block.get(first_size..end)?.chunks(self.size_bytes());
+        let mut pieces = [&[][..]; 3];
+        for (piece, size) in pieces.iter_mut().zip([&block[2..first_size]].into_iter().chain(sizes))
+        {
             let start = end.next_multiple_of(ALIGNMENT);
             end = start + little_endian(size) as usize;
-            *payload = block.get(start..end)?;
+            *piece = block.get(start..end)?;
         }
-        Some(payloads)
+        Some(pieces)
     }
 }
 

@@ -36,7 +36,8 @@ def columns(random):
     made["few_stamps"] = draw([10**18, None, -(10**17), 7], type=pa.timestamp("ns"))
     made["few_floats"] = draw([0.1, -2.5, None, 1e300])
     made["few_names"] = draw(["front", "", None, "rückwärts"])
-    # Without NULLs, dictionaries and runs are ours to decode too.
+    made["holes"] = pa.array(random.normal(size=ROWS), mask=random.random(ROWS) < 0.5)
+    made["gaps"] = pa.array(random.integers(1 << 30, size=ROWS), mask=np.arange(ROWS) % 9000 > 4000)
     made["clean_stamps"] = draw([10**18, -(10**17), 7], type=pa.timestamp("ns"))
     made["clean_names"] = draw(["front", "", "rückwärts"])
     runs = np.cumsum(random.random(ROWS) < 0.003)
@@ -55,7 +56,7 @@ def columns(random):
 
 
 def vectors(random):
-    """Short ones, of which we decode those without NULLs, and long ones, which Lance does."""
+    """Short ones, which we decode unless an item is NULL, and long ones, which Lance does."""
 
     def vector(kind, size, absent=0.0, holes=0.0):
         items = (random.normal(size=ROWS * size) * 50).astype(kind)
@@ -75,16 +76,27 @@ def vectors(random):
 
 
 def structs(random, flat):
-    """We decode those that have only numbers and no NULLs."""
+    """We decode those that have only numbers."""
 
     def struct(*names, mask=None):
         return pa.StructArray.from_arrays([flat[it].chunk(0) for it in names], names, mask=mask)
 
     plain = struct("stamp", "small_int32", "unit_float64", "run_int16", "vector_float32")
+
+    def absent(share):
+        return pa.array(random.random(ROWS) < share)
+
+    inner = struct("holes", "vector_absent", "gaps", mask=absent(0.3))
+    middle = pa.StructArray.from_arrays([inner, plain], ["inner", "plain"])
+    required = [pa.field("x", pa.int64(), nullable=False)]
     return {
+        "struct_layers": pa.StructArray.from_arrays([middle], ["middle"], mask=absent(0.2)),
+        "struct_required": pa.StructArray.from_arrays(
+            [flat["row"].chunk(0)], fields=required, mask=absent(0.2)
+        ),
         "struct_plain": plain,
         "struct_nested": pa.StructArray.from_arrays([plain, struct("clean_stamps")], ["a", "b"]),
-        "struct_absent": struct("stamp", mask=pa.array(random.random(ROWS) < 0.1)),
+        "struct_absent": struct("stamp", mask=absent(0.1)),
         "struct_holes": struct("stamp", "few_floats"),
         "struct_text": struct("stamp", "clean_names"),
     }
@@ -97,7 +109,10 @@ def member(request, con, tmp_path):
     table = pa.table(flat | structs(random, pa.table(flat)))
     path = tmp_path / "m.lance"
     lance.write_dataset(table, path, data_storage_version=request.param, max_rows_per_file=21_000)
-    return member_at(con, path), table
+    # DuckDB has no fields that cannot be NULL.
+    at = table.schema.get_field_index("struct_required")
+    nullable = table.schema.field(at).with_type(pa.struct([("x", pa.int64())]))
+    return member_at(con, path), table.cast(table.schema.set(at, nullable))
 
 
 def scan(group, condition):
@@ -140,6 +155,17 @@ def test_matched_values_of_every_encoding(member):
     expected = table.take([row - 5 if row >= 5 else None for row in range(0, ROWS, 3)])
     for name in table.column_names:
         assert found[f"m_{name}"].cast(table[name].type).equals(expected[name]), name
+
+
+def test_the_nulls_of_a_struct_carry_on_from_page_to_page(con, tmp_path):
+    """Only some of the pages have any, and those of the two fields end at different rows."""
+    rows, random = np.arange(3_000_000), np.random.default_rng(6)
+    absent = pa.array((rows % 1_000_003 < 5) & (rows > 2_000_000) | (rows == 7))
+    fields = [random.normal(size=len(rows)), random.normal(size=len(rows)).astype("float32")]
+    table = pa.table({"s": pa.StructArray.from_arrays(fields, ["a", "b"], mask=absent)})
+    reader = table.to_reader(max_chunksize=10_000)
+    lance.write_dataset(reader, tmp_path / "m.lance", max_rows_per_file=len(rows))
+    assert scan(member_at(con, tmp_path / "m.lance"), None).equals(table)
 
 
 def member_at(con, path):

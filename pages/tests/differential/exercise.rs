@@ -5,10 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    Array, ArrayRef, FixedSizeListArray, RecordBatch, StringArray, UInt32Array, UInt64Array,
-    make_array,
+    Array, ArrayRef, BooleanArray, FixedSizeListArray, RecordBatch, StringArray, UInt32Array,
+    UInt64Array, make_array,
 };
-use arrow::compute::{cast, take};
+use arrow::compute::{cast, nullif, take};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use lance_encoding::decoder::{EncodedBatchLayout, FilterExpression, decode_batch};
 use lance_encoding::encoder::{EncodedBatch, EncodingOptions, encode_batch};
@@ -32,7 +32,14 @@ pub struct Written {
 impl Written {
     pub fn new(seed: u64) -> Self {
         let mut random = StdRng::seed_from_u64(seed);
-        let values = column(&mut random);
+        let mut values = column(&mut random);
+        if seed.is_multiple_of(4) {
+            let (share, run) = (random.random(), [1, 1, 2000][random.random_range(0..3)]);
+            let runs =
+                std::iter::repeat_with(|| std::iter::repeat_n(random.random_bool(share), run));
+            let is_null = BooleanArray::from_iter(runs.flatten().take(values.len()).map(Some));
+            values = nullif(&values, &is_null).unwrap();
+        }
         let batch = RecordBatch::try_from_iter([("x", values.clone())]).unwrap();
         let schema = Arc::new(batch.schema().as_ref().try_into().unwrap());
         let strategy = match random.random() {
@@ -96,7 +103,7 @@ impl Written {
         };
         let Some(index) = page.index(&read(page.index_bytes()))? else { return Ok(None) };
         let buffers = read(index.requests(&self.rows));
-        page.decode(&index, &self.rows, &buffers, self.picks.as_ref()).map(Some)
+        page.decode(&index, &self.rows, &buffers, self.picks.as_ref()).map(|it| Some(it.values))
     }
 
     fn lance(&self, data: Vec<u8>) -> Option<ArrayRef> {

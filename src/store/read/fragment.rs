@@ -75,7 +75,7 @@ impl OpenFragment {
         live: &[Range<u64>],
         picks: &UInt32Array,
     ) -> Result<Option<ArrayRef>> {
-        if !column.is_numeric() || self.fragment.metadata().deletion_file.is_some() {
+        if column.fixed_width.is_none() || self.fragment.metadata().deletion_file.is_some() {
             return Ok(None);
         }
         let Some(file) = self.file_of(column).await? else { return Ok(None) };

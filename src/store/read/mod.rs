@@ -13,6 +13,7 @@ mod files;
 mod footer;
 mod fragment;
 mod local;
+mod numbers;
 mod plain;
 mod remembered;
 mod remote;

@@ -8,19 +8,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{
-    ArrayRef, AsArray, DictionaryArray, Int32Array, StructArray, UInt32Array, make_array,
-};
+use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int32Array, UInt32Array, make_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::try_join_all;
 use lance_core::datatypes::{Field as LanceField, Schema};
-use lance_group_pages::{Index, Page, is_constant, mini_blocks};
+use lance_group_pages::{Decoded, Index, Page, is_constant, mini_blocks};
 use tokio::sync::OnceCell;
 
-use super::column::is_numeric;
 use super::file::{DataFile, PageRows};
-use super::{Column, Form, concatenated, count};
+use super::{Column, Form, count};
 use crate::Result;
 use crate::store::storage::panic_text;
 
@@ -49,10 +46,7 @@ impl DataFile {
         self.check_rows(ranges)?;
         self.request_with_indexes(column, ranges);
         if matches!(column.field.data_type(), DataType::Struct(_))
-            && !ranges.is_empty()
-            && self.is_plain(column.stored(), column.field.data_type(), ranges)
-            && let Some(values) =
-                self.read_plain(column.stored(), column.field.data_type(), ranges).await?
+            && let Some(values) = self.numbers(column, ranges, None).await?
         {
             return Ok(values);
         }
@@ -69,49 +63,8 @@ impl DataFile {
         column.concatenated(try_join_all(reads).await?)
     }
 
-    /// Whether `field` has only numbers in `ranges`, in structs or not, and all in plain pages.
-    fn is_plain(&self, field: &LanceField, data_type: &DataType, ranges: &[Range<u64>]) -> bool {
-        let DataType::Struct(fields) = data_type else {
-            let pages = self.pages_with(field.id, ranges);
-            return is_numeric(data_type)
-                && pages.iter().map(|page| count(&page.rows)).sum::<u64>() == count(ranges)
-                && pages.iter().all(|page| Page::new(page.info, data_type).is_some());
-        };
-        let mut children = field.children.iter().zip(fields);
-        !fields.is_empty()
-            && fields.len() == field.children.len()
-            && !field.is_packed_struct()
-            && children.all(|(child, own)| self.is_plain(child, own.data_type(), ranges))
-    }
-
-    /// The values of a field that [`Self::is_plain`]. `None` leaves all of it to Lance's decoder.
-    fn read_plain<'a>(
-        &'a self,
-        field: &'a LanceField,
-        data_type: &'a DataType,
-        ranges: &'a [Range<u64>],
-    ) -> BoxFuture<'a, Result<Option<ArrayRef>>> {
-        Box::pin(async move {
-            let DataType::Struct(fields) = data_type else {
-                let mut parts = Vec::new();
-                for page in &self.pages_with(field.id, ranges) {
-                    let Some(plain) = Page::new(page.info, data_type) else { return Ok(None) };
-                    parts.push(self.decode_plain(plain, page, None).await?);
-                }
-                let parts: Option<Vec<_>> = parts.into_iter().collect();
-                return parts.map(|parts| concatenated(&parts)).transpose();
-            };
-            let mut reads = Vec::new();
-            for (child, own) in field.children.iter().zip(fields) {
-                reads.push(self.read_plain(child, own.data_type(), ranges));
-            }
-            let children: Option<Vec<_>> = try_join_all(reads).await?.into_iter().collect();
-            let Some(children) = children else { return Ok(None) };
-            Ok(Some(Arc::new(StructArray::try_new(fields.clone(), children, None)?) as ArrayRef))
-        })
-    }
-
-    /// The values at the ordered `picks` among `rows`, if those all lie in one plain page of numbers.
+    /// The values at the ordered `picks` among `rows`, if those all lie in plain pages of numbers,
+    /// one for each field.
     pub async fn pick(
         &self,
         column: &Column,
@@ -120,15 +73,7 @@ impl DataFile {
     ) -> Result<Option<ArrayRef>> {
         self.check_rows(rows)?;
         self.request_with_indexes(column, rows);
-        let pages = self.pages_with(column.stored().id, rows);
-        if let [page] = &pages[..]
-            && column.is_numeric()
-            && page.rows == rows
-            && let Some(plain) = Page::new(page.info, column.field.data_type())
-        {
-            return self.decode_plain(plain, page, Some(picks)).await;
-        }
-        Ok(None)
+        self.numbers(column, rows, Some(picks)).await
     }
 
     async fn read_page(
@@ -142,7 +87,7 @@ impl DataFile {
         let is_spelled_out = column.is_plain_text() && !is_compact;
         let plain = Page::new(page.info, data_type);
         if let Some(plain) = plain.filter(|plain| !is_spelled_out || plain.has_dictionary())
-            && let Some(values) = self.decode_plain(plain, page, None).await?
+            && let Some(Decoded { values, .. }) = self.decode_plain(plain, page, None).await?
         {
             return if is_spelled_out { expanded(&values, data_type) } else { Ok(values) };
         }
@@ -158,12 +103,12 @@ impl DataFile {
     }
 
     /// Decodes the rows with our own decoder. `None` leaves them to Lance's.
-    async fn decode_plain(
+    pub(super) async fn decode_plain(
         &self,
         plain: Page<'_>,
         page: &PageRows<'_>,
         picks: Option<&UInt32Array>,
-    ) -> Result<Option<ArrayRef>> {
+    ) -> Result<Option<Decoded>> {
         let (state, first) = (&page.state.plain, page.first);
         if state.is_left_to_lance.load(Ordering::Relaxed) {
             return Ok(None);
