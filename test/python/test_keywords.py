@@ -5,8 +5,8 @@ import pydoc
 
 from lance_group import Group, Groups, open_group
 
-# A group and its version are given when it is opened.
-OPENING = {"version", "tag", "as_of", "storage_options"}
+# A group and its version, or how many groups are read, are given when they are opened.
+OPENING = {"version", "tag", "as_of", "storage_options", "missing", "name_by"}
 # For each method, the options of its function that it has no use for, or takes by another name.
 LEFT_OUT = {
     "align": {"relationships"},
