@@ -89,8 +89,12 @@ pub struct Scan {
     ends: Option<Vec<Ends>>,
     /// For each slot, whether its rows are kept; empty if none are.
     keeps: Vec<bool>,
-    rows: Vec<(u32, i128, u64)>,
+    /// The rows that are kept, one list for each time it was fed.
+    rows: Vec<Vec<Kept>>,
 }
+
+/// A row's slot, time and position.
+type Kept = (u32, i128, u64);
 
 impl Scan {
     /// A scan that has seen no row of the right side of `axis`.
@@ -131,7 +135,10 @@ impl Scan {
         mask(&mut ids, ticks.nulls.as_ref());
         let places = self.places.of_rows(&self.windows, &ids, &ticks.values);
         self.grow();
-        let mut start = 0;
+        if self.ends.is_none() && self.keeps.is_empty() {
+            return Ok(places);
+        }
+        let (mut start, mut kept) = (0, Vec::new());
         for RowRange { rows, .. } in ranges {
             let own = start..start + (rows.end - rows.start) as usize;
             start = own.end;
@@ -143,9 +150,11 @@ impl Scan {
             if !self.keeps.is_empty() {
                 let slots = &self.places.slots;
                 let rows = rows.map(|((&at, &time), row)| (slots[at as usize], time.into(), row));
-                self.rows.extend(rows.filter(|(slot, ..)| self.keeps[*slot as usize]));
+                kept.extend(rows.filter(|(slot, ..)| self.keeps[*slot as usize]));
             }
         }
+        kept.shrink_to_fit();
+        self.rows.extend(Some(kept).filter(|kept| !kept.is_empty()));
         Ok(places)
     }
 
@@ -236,9 +245,11 @@ impl Covered {
         Self { positions, windows: self.windows, ..Self::default() }
     }
 
-    fn new(all: &Windows, rows: Vec<(u32, i128, u64)>) -> Self {
+    fn new(all: &Windows, mut rows: Vec<Vec<Kept>>) -> Self {
+        // Back in the order in which they are stored, ordered rows need no sorting.
+        rows.sort_unstable_by_key(|rows| rows[0].2);
         let mut starts = vec![0; all.slots() + 1];
-        rows.iter().for_each(|(slot, ..)| starts[*slot as usize + 1] += 1);
+        rows.iter().flatten().for_each(|(slot, ..)| starts[*slot as usize + 1] += 1);
         (1..starts.len()).for_each(|slot| starts[slot] += starts[slot - 1]);
         let mut windows = vec![0..0; all.left_rows];
         for (span, row) in &all.spans {
@@ -246,8 +257,9 @@ impl Covered {
         }
         let keys = all.groups.iter().map(|slots| starts[slots.start]..starts[slots.end]).collect();
 
-        let (mut times, mut positions) = (vec![0; rows.len()], vec![0; rows.len()]);
-        for (slot, time, position) in rows {
+        let count = starts[all.slots()];
+        let (mut times, mut positions) = (vec![0; count], vec![0; count]);
+        for (slot, time, position) in rows.into_iter().flatten() {
             let at = &mut starts[slot as usize];
             (times[*at], positions[*at]) = (time, position);
             *at += 1;
