@@ -21,10 +21,11 @@ def shell(extension_path, tmp_path):
     shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
     (tmp_path / "build/demo").mkdir(parents=True)
     (tmp_path / "build/release").symlink_to(extension_path.parent)
+    v2 = extension_path.parent / "v2" / extension_path.name
 
     def run(script):
         command = [sys.executable, "-m", "duckdb_cli", "-unsigned", "-bail", "-no-init"]
-        command += ["-list", "-nullvalue", "NULL", "-cmd", f"LOAD '{extension_path}'"]
+        command += ["-list", "-nullvalue", "NULL", "-cmd", f"LOAD '{v2}'"]
         return subprocess.check_output(command, input=script, cwd=tmp_path, text=True).splitlines()
 
     return run
